@@ -1,0 +1,75 @@
+"""Data that answers to both its Python name and its JavaScript name."""
+
+import difflib
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic.alias_generators import to_camel, to_snake
+
+from claude_flow.errors import InvalidInputError
+
+
+class Record(dict[str, Any]):
+    """A JSON object whose camelCase keys also read as attributes, in either spelling."""
+
+    def __getattr__(self, name: str) -> Any:
+        for key in (name, to_camel(name)):
+            if key in self:
+                return self[key]
+        raise AttributeError(name)
+
+
+class Model(BaseModel):
+    """Accepts `max_tokens` or `maxTokens`, and reads back as either, by attribute or by key."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        validate_by_name=True,
+        hide_input_in_errors=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    @classmethod
+    def _checked(cls, data: object) -> Self:
+        try:
+            return cls.model_validate(data)
+        except ValidationError as error:
+            raise InvalidInputError(explain(error, known=cls.model_fields)) from None
+
+    def to_dict(self) -> Record:
+        """The JSON shape, in camelCase. As in JavaScript, absent values are left out."""
+        return Record(self.model_dump(mode="json", by_alias=True, exclude_none=True))
+
+    def __getitem__(self, name: str) -> Any:
+        if to_snake(name) not in type(self).model_fields:
+            raise KeyError(name)
+        return getattr(self, to_snake(name))
+
+    if not TYPE_CHECKING:  # Hidden, so that a type checker still catches misspelt fields.
+
+        def __getattr__(self, name: str) -> Any:
+            snake = to_snake(name)
+            if snake != name and not name.startswith("_"):
+                return getattr(self, snake)
+            return super().__getattr__(name)
+
+
+def explain(error: ValidationError, *, prefix: str = "", known: Iterable[str] = ()) -> str:
+    """Name each wrong key and its valid forms. Values are left out, since one may be a secret."""
+    problems = []
+    for problem in error.errors(include_input=False)[:5]:
+        key = prefix + ".".join(str(part) for part in problem["loc"])
+        message = problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            names = list(known) if key.islower() else [to_camel(name) for name in known]
+            message = f"unknown name.{suggest(key, names)} Valid names: {', '.join(names)}"
+        problems.append(f"{key}: {message}" if key else message)
+    return "; ".join(problems)
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choices, or nothing."""
+    near = difflib.get_close_matches(word.lower(), list(choices), n=3)
+    return f" Did you mean {' or '.join(near)}?" if near else ""

@@ -1,0 +1,71 @@
+"""The error tree."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+ErrorKind = Literal[
+    # Before the model was called.
+    "config",
+    "cost_limit",
+    "hook",
+    "not_installed",
+    "unknown_agent",
+    # From the provider.
+    "auth",
+    "bad_request",
+    "billing",
+    "incomplete",
+    "network",
+    "overloaded",
+    "rate_limit",
+    "server",
+    # About the answer.
+    "empty",
+    "invalid_output",
+    "refused",
+    "too_large",
+    "verification",
+    # About the processes and stores involved.
+    "busy",
+    "cancelled",
+    "crashed",
+    "protocol",
+    "store",
+    "timeout",
+    "verifier_error",
+]
+
+
+class ClaudeFlowError(Exception):
+    """The root of every error this package raises."""
+
+
+class InvalidInputError(ClaudeFlowError, ValueError):
+    """An option, argument or imported record was refused. Nothing was run or written."""
+
+
+class SettingsError(ClaudeFlowError):
+    """The settings file cannot be read or written, or holds a wrong value."""
+
+
+class StoreError(ClaudeFlowError):
+    """The memory database cannot be used."""
+
+
+class AgentError(ClaudeFlowError):
+    """A call to agentic-flow failed, or agentic-flow could not be installed."""
+
+    def __init__(
+        self,
+        message: str,
+        kind: ErrorKind = "crashed",
+        *,
+        command: Sequence[str] = (),
+        exit_code: int | None = None,
+        stderr: str = "",
+    ) -> None:
+        super().__init__(message)
+        self.kind = kind
+        self.command = list(command)
+        self.exit_code = exit_code
+        self.stderr = stderr

@@ -1,0 +1,1 @@
+"""Child processes: how one starts (`runners`) and how it lives and ends (`lifecycle`)."""

@@ -1,0 +1,140 @@
+"""Two ways to start a child. Everything after the start is in `lifecycle`."""
+
+import contextlib
+import errno
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, NamedTuple, Protocol
+
+from claude_flow._files import StrPath
+from claude_flow.errors import InvalidInputError
+
+CommandSpec = StrPath | Sequence[StrPath]
+
+
+@dataclass(frozen=True)
+class Command:
+    """What to run. The input and environment stay out of `repr`: they hold prompts and keys."""
+
+    args: Sequence[str]
+    stdin: bytes = field(default=b"", repr=False)
+    env: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+    cwd: Path | None = None
+
+
+class Stdio(NamedTuple):
+    """The files to attach to a child. `stdin` already holds the command's input."""
+
+    stdin: BinaryIO
+    stdout: BinaryIO
+    stderr: BinaryIO
+
+
+class Child(NamedTuple):
+    """A started process. `wait()` gives its exit code; `stop(force)` signals its whole group."""
+
+    wait: Callable[[], int]
+    stop: Callable[[bool], None]
+
+
+class Runner(Protocol):
+    """Starts child processes."""
+
+    def start(self, command: Command, stdio: Stdio) -> Child:
+        """Start `command` in a session of its own, or raise `OSError`."""
+
+
+class ShRunner:
+    """Starts children with `sh`, which forks by itself: pytest-subprocess cannot see them."""
+
+    def start(self, command: Command, stdio: Stdio) -> Child:
+        import sh
+
+        name, *args = command.args
+        where = str((command.cwd or Path.cwd()) / name) if os.sep in name else name
+        program = shutil.which(where, path=command.env.get("PATH"))
+        if program is None:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
+        try:
+            running = sh.Command(program)(
+                *args,
+                _in=stdio.stdin,
+                _out=stdio.stdout,
+                _err=stdio.stderr,
+                _env=dict(command.env),
+                _cwd=str(command.cwd) if command.cwd else None,
+                _return_cmd=True,
+                _tty_out=False,
+                _new_session=True,
+                _bg=True,
+                _bg_exc=False,
+            )
+        except sh.ForkException as error:
+            raise OSError(str(error).strip().splitlines()[-1]) from None
+        return Child(running.process.wait, lambda force: _signal_group(running.pid, force))
+
+
+class SubprocessRunner:
+    """Starts children with the standard library: safe in threads, and seen by pytest-subprocess."""
+
+    def start(self, command: Command, stdio: Stdio) -> Child:
+        process = subprocess.Popen(
+            list(command.args),
+            stdin=stdio.stdin,
+            stdout=stdio.stdout,
+            stderr=stdio.stderr,
+            env=dict(command.env),
+            cwd=command.cwd,
+            start_new_session=True,
+        )
+
+        def wait() -> int:
+            # A real child uses the files, so this only waits. A fake one's `stdin_callable`
+            # takes its input and gives its output here.
+            out, err = process.communicate(command.stdin)
+            stdio.stdout.write(out or b"")
+            stdio.stderr.write(err or b"")
+            return process.returncode
+
+        def stop(force: bool) -> None:
+            # A fake process has a made-up pid, which must never reach killpg.
+            if os.name == "posix" and type(process).__module__ == "subprocess":
+                _signal_group(process.pid, force)
+            elif process.returncode is None:
+                process.kill() if force else process.terminate()
+
+        return Child(wait, stop)
+
+
+def choose_runner(chosen: Runner | None) -> Runner:
+    """The caller's runner, else `sh` on a POSIX main thread, else the standard library."""
+    if chosen is not None:
+        return chosen
+    on_main_thread = threading.current_thread() is threading.main_thread()
+    return ShRunner() if os.name == "posix" and on_main_thread else SubprocessRunner()
+
+
+def split_command(command: CommandSpec) -> list[str]:
+    """A path stays whole; any other string is split as a shell would, but no shell runs it."""
+    if isinstance(command, str) and not os.path.isfile(command):  # noqa: PTH113 (never raises)
+        try:
+            return shlex.split(command) or [command]
+        except ValueError as error:
+            raise InvalidInputError(
+                f"The command cannot be split into arguments: {error}"
+            ) from None
+    if isinstance(command, str | os.PathLike):
+        return [os.fspath(command)]
+    return [os.fspath(part) for part in command]
+
+
+def _signal_group(pid: int, force: bool) -> None:
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL if force else signal.SIGTERM)
