@@ -1,0 +1,1 @@
+"""Lessons and notes in one SQLite file. Nothing here starts a process or needs Node."""

@@ -1,0 +1,85 @@
+"""The limits on what can be stored, checked before anything is written."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from claude_flow.errors import InvalidInputError
+from claude_flow.memory.scrub import scrub_name
+
+MAX_TEXT_BYTES = 2**20
+MAX_NAME_BYTES = 1024
+MAX_DEPTH = 100
+
+
+def text(name: str, value: object, limit: int = MAX_TEXT_BYTES) -> str:
+    if not isinstance(value, str):
+        raise InvalidInputError(f"{name} must be text, not {type(value).__name__}.")
+    if len(value) > limit or len(value.encode(errors="replace")) > limit:
+        size = "1 MB" if limit == MAX_TEXT_BYTES else f"{limit:,} bytes"
+        raise InvalidInputError(f"{name} is over the limit of {size}.")
+    if not value.strip():
+        raise InvalidInputError(f"{name} must not be blank.")
+    return value
+
+
+def label(name: str, value: str | None, *, scrubbing: bool) -> str | None:
+    """An optional key, id or domain, as it is stored."""
+    if value is None:
+        return None
+    text(name, value, MAX_NAME_BYTES)
+    return scrub_name(value) if scrubbing else value
+
+
+def count(name: str, value: object) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or value < 0:
+        raise InvalidInputError(f"{name} must be a whole number, 0 or more.")
+    return min(value, 2**31)
+
+
+def fraction(name: str, value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
+        raise InvalidInputError(f"{name} must be a number from 0 to 1.")
+    return float(value)
+
+
+def json_object(
+    name: str,
+    value: object,
+    clean: Callable[[str], str] = str,
+    clean_key: Callable[[str], str] = str,
+    limit: int = MAX_TEXT_BYTES,
+) -> dict[str, Any]:
+    """A copy of a JSON object with its strings cleaned. Stops early at a limit, or a cycle."""
+    room = limit
+
+    def copy(item: object, depth: int) -> Any:
+        nonlocal room
+        room -= 1 + (len(item) if isinstance(item, str) else 0)
+        if room < 0:
+            raise InvalidInputError(f"{name} is over the limit of {limit // 2**20} MB.")
+        if depth > MAX_DEPTH:
+            raise InvalidInputError(f"{name} is nested more than {MAX_DEPTH} levels deep.")
+        match item:
+            case str():
+                return clean(item)
+            case float() if not math.isfinite(item):
+                raise InvalidInputError(f"{name} must be JSON, which has no {item}.")
+            case int() if item.bit_length() > 4096:
+                raise InvalidInputError(f"{name} holds a number of more than 4,096 bits.")
+            case None | int() | float():
+                return item
+            case list() | tuple():
+                return [copy(inner, depth + 1) for inner in item]
+            case dict() if all(isinstance(key, str) for key in item):
+                room -= sum(map(len, item))
+                inners = [copy(inner, depth + 1) for inner in item.values()]
+                return dict(zip(map(clean_key, item), inners, strict=True))
+            case dict():
+                raise InvalidInputError(f"{name} must be JSON, whose keys are strings.")
+        raise InvalidInputError(f"{name} must be JSON, which has no {type(item).__name__}.")
+
+    if not isinstance(value, dict):
+        raise InvalidInputError(f"{name} must be a JSON object, not {type(value).__name__}.")
+    copied: dict[str, Any] = copy(value, 0)
+    return copied

@@ -1,0 +1,293 @@
+"""The SQLite file: opening it, migrating it, and transactions that many writers can share."""
+
+import os
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from claude_flow._files import is_writable
+from claude_flow.errors import InvalidInputError, StoreError
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_WAIT_SECONDS = 60
+
+
+class Connection(sqlite3.Connection):
+    """Closes when dropped, so that a store needs no `with` block."""
+
+    def __del__(self) -> None:
+        with suppress(sqlite3.Error):
+            self.close()
+
+
+class Sql:
+    """Runs statements, giving tuples whatever `row_factory` a borrowed connection has."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._connection = connection
+
+    def __call__(self, statement: str, *values: object) -> sqlite3.Cursor:
+        cursor = self._connection.cursor()
+        cursor.row_factory = None
+        return cursor.execute(statement, values)
+
+    def value(self, statement: str, *values: object) -> Any:
+        row = self(statement, *values).fetchone()
+        return row[0] if row else None
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A set of tables with a format version of its own.
+
+    Other programs write these tables, and cannot run Python. So triggers only log what changed in
+    `cf_changes`, and `reindex` catches up before the next read and at the end of every write.
+    """
+
+    name: str
+    migrations: Sequence[Callable[[Sql], None]]
+    reindex: Callable[[Sql, Any], None]
+
+
+class Database:
+    """One connection, shared by threads. It follows the file if that is replaced or deleted."""
+
+    def __init__(self, source: Path | sqlite3.Connection) -> None:
+        self._mutex = threading.RLock()
+        self._borrowed = isinstance(source, sqlite3.Connection) or str(source) == ":memory:"
+        self._connection: sqlite3.Connection | None = None
+        self._opened_as: object = None
+        self._is_copy = False
+        self.epoch = 0
+        """Changes when the connection does, so that caches know to start again."""
+        if isinstance(source, sqlite3.Connection):
+            self._connection = source
+            self.path = Path(Sql(source)("PRAGMA database_list").fetchone()[2] or ":memory:")
+        elif self._borrowed:
+            self._connection, self.path = _connect(":memory:"), source
+        else:
+            self.path = source.absolute()
+
+    def close(self) -> None:
+        with self._mutex:
+            if self._connection and not self._borrowed:
+                self._connection.close()
+                self._connection = None
+
+    def exists(self) -> bool:
+        return self._borrowed or os.access(self.path, os.F_OK)
+
+    @property
+    def writable(self) -> bool:
+        """Whether the last read was of a real file that takes writes."""
+        return not self._is_copy
+
+    @contextmanager
+    def read(self, schema: Schema) -> Iterator[Sql]:
+        """A consistent, fully indexed view. A missing file reads as empty and is not created."""
+        with self._mutex, self._explained():
+            connection = self._open()
+            sql = Sql(connection)
+            if _version(sql, schema) < len(schema.migrations) or _changed(sql, schema):
+                with self._transaction(connection, [schema]):
+                    pass
+            sql("SAVEPOINT cf_read")
+            try:
+                yield sql
+            finally:
+                if connection.in_transaction:
+                    sql("RELEASE cf_read")
+
+    @contextmanager
+    def write(self, *schemas: Schema, commit: bool = True) -> Iterator[Sql]:
+        """All or nothing. Inside a caller's open transaction, committing is left to the caller."""
+        with self._mutex, self._explained():
+            if not self.exists():
+                self._create()
+            connection = self._open()
+            if self._is_copy:
+                raise StoreError(f"The memory database {self.path} is read-only.")
+            with self._transaction(connection, schemas, commit) as sql:
+                yield sql
+
+    def check(self, *schemas: Schema) -> None:
+        """Raise if the file is damaged, or too new. Nothing is migrated or indexed."""
+        with self._mutex, self._explained():
+            sql = Sql(self._open())
+            for schema in schemas:
+                _version(sql, schema)
+            if (verdict := sql.value("PRAGMA quick_check(1)")) != "ok":
+                raise sqlite3.DatabaseError(f"it is damaged: {verdict}")
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Hold off our other writers, in every process, while something else writes the file."""
+        with self._mutex, self._explained(), self._lock():
+            yield
+
+    @contextmanager
+    def _transaction(
+        self, connection: sqlite3.Connection, schemas: Sequence[Schema], commit: bool = True
+    ) -> Iterator[Sql]:
+        sql, nested = Sql(connection), connection.in_transaction
+        unshared = nested or self._is_copy or str(self.path) == ":memory:"
+        with nullcontext() if unshared else self._lock():
+            outdated = any(_version(sql, schema) < len(schema.migrations) for schema in schemas)
+            if outdated and not (self._borrowed or self._is_copy):
+                self._adopt(sql)
+            sql("SAVEPOINT cf_write" if nested else "BEGIN IMMEDIATE")
+            try:
+                for schema in schemas:
+                    if outdated:
+                        _migrate(sql, schema)
+                    catch_up(sql, schema)
+                yield sql
+                for schema in schemas:
+                    catch_up(sql, schema)
+                if commit:
+                    sql("RELEASE cf_write" if nested else "COMMIT")
+            except BaseException:
+                commit = False
+                raise
+            finally:
+                if not commit and connection.in_transaction:
+                    sql("ROLLBACK TO cf_write" if nested else "ROLLBACK")
+                    if nested:
+                        sql("RELEASE cf_write")
+
+    def _lock(self) -> AbstractContextManager[object]:
+        # SQLite before 3.51.3 can lose a commit that races with another connection's checkpoint.
+        # Checkpoints run inside COMMIT, so holding this across it keeps our writers apart.
+        return self._lock_file.acquire(timeout=_WAIT_SECONDS, poll_interval=0.002)
+
+    @cached_property
+    def _lock_file(self) -> "BaseFileLock":
+        from filelock import FileLock
+
+        return FileLock(f"{self.path.resolve()}-lock", mode=0o600)
+
+    def _create(self) -> None:
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        # Exclusively, because closing an existing file would drop this process's SQLite locks.
+        with self._lock(), suppress(FileExistsError):
+            self.path.resolve().touch(mode=0o600, exist_ok=False)
+
+    def _adopt(self, sql: Sql) -> None:
+        for suffix in ("", "-wal", "-shm"):
+            with suppress(
+                FileNotFoundError, PermissionError
+            ):  # Another user's file stays as it is.
+                Path(f"{self.path.resolve()}{suffix}").chmod(0o600)
+        sql("PRAGMA journal_mode = WAL").fetchall()
+
+    def _open(self) -> sqlite3.Connection:
+        if self._borrowed and self._connection:
+            return self._connection
+        try:
+            stat = self.path.stat()
+        except FileNotFoundError:
+            stat = None
+        writable = is_writable(self.path)
+        identity = os.getpid(), stat and (stat.st_ino, writable or stat.st_mtime_ns)
+        if self._connection is None or identity != self._opened_as:
+            self.close()
+            self.__dict__.pop("_lock_file", None)
+            self._connection = _connect(self.path) if writable else self._copy(exists=bool(stat))
+            self._opened_as, self._is_copy = identity, not writable
+            self.epoch += 1
+        return self._connection
+
+    def _copy(self, *, exists: bool) -> sqlite3.Connection:
+        """A private copy in memory, which can be indexed though the file cannot."""
+        copy = _connect(":memory:")
+        if exists:
+            mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
+            with closing(sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True)) as original:
+                original.backup(copy)
+        return copy
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except UnicodeEncodeError:
+            raise InvalidInputError("Text must be valid Unicode, not a lone surrogate.") from None
+        except (sqlite3.Error, OSError) as error:
+            raise StoreError(f"The memory database {self.path} {_cause(error)}.") from error
+
+
+def _connect(path: Path | str) -> sqlite3.Connection:
+    connection = sqlite3.connect(
+        path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, factory=Connection
+    )
+    connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
+    return connection
+
+
+def _cause(error: sqlite3.Error | OSError) -> str:
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if isinstance(error, TimeoutError) or code == sqlite3.SQLITE_BUSY:
+        return "is locked by another writer"
+    return {
+        sqlite3.SQLITE_NOTADB: "is not a SQLite database. Choose another path",
+        sqlite3.SQLITE_CORRUPT: "is damaged. Restore a backup, or move it aside",
+        sqlite3.SQLITE_READONLY: "is read-only, or its folder is",
+        sqlite3.SQLITE_FULL: "cannot grow: the disk is full",
+        sqlite3.SQLITE_IOERR: f"cannot be written or read, perhaps as the disk is full: {error}",
+    }.get(code, f"cannot be used: {error}")
+
+
+def _version(sql: Sql, schema: Schema) -> int:
+    try:
+        version = sql.value("SELECT value FROM cf_meta WHERE key = ?", f"{schema.name}_format")
+    except sqlite3.OperationalError as error:
+        if "no such table" not in str(error):
+            raise
+        return 0
+    if (version or 0) > len(schema.migrations):
+        raise sqlite3.DatabaseError(
+            f"its {schema.name} are in format {version}, newer than this release reads. "
+            "Upgrade claude-flow"
+        )
+    return int(version or 0)
+
+
+def _migrate(sql: Sql, schema: Schema) -> None:
+    sql("CREATE TABLE IF NOT EXISTS cf_meta (key TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID")
+    sql("CREATE TABLE IF NOT EXISTS cf_changes (source TEXT NOT NULL, id)")
+    for migration in schema.migrations[_version(sql, schema) :]:
+        migration(sql)
+    sql("REPLACE INTO cf_meta VALUES (?, ?)", f"{schema.name}_format", len(schema.migrations))
+
+
+def _changed(sql: Sql, schema: Schema) -> bool:
+    return bool(sql.value("SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1", schema.name))
+
+
+def catch_up(sql: Sql, schema: Schema) -> None:
+    """Index every row that has changed."""
+    if changed := sql("SELECT id FROM cf_changes WHERE source = ?", schema.name).fetchall():
+        for (row_id,) in dict.fromkeys(changed):
+            schema.reindex(sql, row_id)
+        sql("DELETE FROM cf_changes WHERE source = ?", schema.name)
+
+
+def track_changes(sql: Sql, source: str, table: str, key: str, columns: str) -> None:
+    """Log inserts, deletes and updates of `columns`. A REPLACE is seen through its insert."""
+    for event, rows in (
+        ("INSERT", ["new"]),
+        ("DELETE", ["old"]),
+        (f"UPDATE OF {key}, {columns}", ["old", "new"]),
+    ):
+        values = ", ".join(f"('{source}', {row}.{key})" for row in rows)
+        sql(
+            f"CREATE TRIGGER cf_{source}_{event[:6].lower()} AFTER {event} ON {table} "
+            f"BEGIN INSERT INTO cf_changes VALUES {values}; END"
+        )

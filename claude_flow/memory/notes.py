@@ -1,0 +1,227 @@
+"""Typed notes that any agent can write and every agent can find."""
+
+import builtins
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Self, TypedDict, get_args
+
+from claude_flow._files import StrPath
+from claude_flow.errors import InvalidInputError
+from claude_flow.memory import checks, note_query, note_store, text
+from claude_flow.memory.database import Database, Sql
+from claude_flow.memory.location import locate
+from claude_flow.memory.models import MemoryEntry, NoteType
+from claude_flow.memory.note_store import NOTES, Filter
+from claude_flow.memory.scrub import scrub, scrub_name
+from claude_flow.memory.search_index import SearchIndex
+
+NOTE_TYPES: tuple[str, ...] = get_args(NoteType)
+_EXCERPT = 1200
+
+
+class NoteStats(TypedDict):
+    total: int
+    by_type: dict[str, int]
+
+
+class MemoryStore:
+    """Notes in a SQLite file, or on your open connection. Safe for many threads and processes."""
+
+    def __init__(
+        self, source: StrPath | sqlite3.Connection | None = None, *, scrub: bool = True
+    ) -> None:
+        where = source if isinstance(source, sqlite3.Connection) else locate(source)
+        self._database = Database(where)
+        self._index = SearchIndex(self._database, "memory_fts")
+        self._scrubbing = scrub
+
+    @property
+    def path(self) -> Path:
+        return self._database.path
+
+    def write(
+        self,
+        agent_id: str,
+        content: str,
+        type: str = "observation",
+        key: str | None = None,
+        metadata: dict[str, Any] | None = None,
+        *,
+        domain: str | None = None,
+        scrub: bool | None = None,
+    ) -> int:
+        """Store a note and return its `memory_id`. `scrub` overrides the store's own choice."""
+        scrubbing = self._scrubbing if scrub is None else scrub
+        note = checked_note(agent_id, content, type, key, metadata, domain, scrubbing=scrubbing)
+        with self._database.write(NOTES) as sql:
+            memory_id = note_store.insert(sql, note)
+        assert memory_id is not None
+        return memory_id
+
+    def search(
+        self,
+        query: str,
+        limit: int = 10,
+        type: str | None = None,
+        agent_id: str | None = None,
+        *,
+        domain: str | None = None,
+    ) -> builtins.list[MemoryEntry]:
+        """Notes with all the words, or failing that the best partial matches.
+
+        `"a phrase"`, `OR`, `NOT` and `prefix*` work. No text is a syntax error.
+        """
+        only, limit = _filter(type, agent_id=agent_id, domain=domain), checks.count("limit", limit)
+        query = query.encode(errors="replace").decode().strip()
+        parsed = note_query.parse(query)
+        with self._database.read(NOTES) as sql:
+            if not parsed.exact:  # Punctuation and emoji are not in the index.
+                return note_store.containing(sql, query, only, limit) if query else []
+            for expression in (parsed.exact, *parsed.looser):
+                if found := note_store.matching(sql, expression, only, limit):
+                    return found
+            return [] if parsed.looser else self._partial(sql, query, only, limit)
+
+    def list(
+        self,
+        agent_id: str | None = None,
+        type: str | None = None,
+        limit: int = 50,
+        offset: int = 0,
+        *,
+        domain: str | None = None,
+    ) -> builtins.list[MemoryEntry]:
+        """Newest first."""
+        only = _filter(type, agent_id=agent_id, domain=domain)
+        page = checks.count("limit", limit), checks.count("offset", offset)
+        with self._database.read(NOTES) as sql:
+            return note_store.newest(sql, only, *page)
+
+    def get(self, memory_id: int) -> MemoryEntry | None:
+        with self._database.read(NOTES) as sql:
+            return note_store.get(sql, _checked_id(memory_id))
+
+    def get_by_key(self, key: str, agent_id: str | None = None) -> MemoryEntry | None:
+        """The newest note with this key."""
+        only = _filter(None, key=checks.text("key", key), agent_id=agent_id)
+        with self._database.read(NOTES) as sql:
+            return next(iter(note_store.newest(sql, only, 1)), None)
+
+    def delete(self, memory_id: int) -> bool:
+        """False if there is no such note."""
+        if self.get(memory_id) is None:
+            return False
+        with self._database.write(NOTES) as sql:
+            return note_store.delete(sql, memory_id)
+
+    def stats(self) -> NoteStats:
+        with self._database.read(NOTES) as sql:
+            by_type = note_store.counts(sql)
+        return {"total": sum(by_type.values()), "by_type": by_type}
+
+    def close(self) -> None:
+        """Close the file. A connection that you passed in stays open."""
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def _keyed(self, key: str) -> builtins.list[MemoryEntry]:
+        with self._database.read(NOTES) as sql:
+            return note_store.newest(sql, _filter(None, key=key), 50)
+
+    def _partial(
+        self, sql: Sql, typed: str, only: Filter, limit: int
+    ) -> builtins.list[MemoryEntry]:
+        query = self._index.query(sql, typed)
+        if not query.rare:  # Nothing but stop words.
+            any_word = " OR ".join(f'"{word}"' for word in set(text.words(typed[:1000])))
+            return note_store.matching(sql, any_word, only, limit) if any_word else []
+        found = note_store.matching(sql, query.any_of(query.rare), only, limit)
+        if len(found) < limit and len(query.rare) < len(query.words):
+            return note_store.matching(sql, query.any_of(query.words), only, limit)
+        return found
+
+    def _recall(
+        self, task: str, domain: str | None, lesson_ids: builtins.list[str], limit: int
+    ) -> builtins.list[MemoryEntry]:
+        """Notes that bear on a task, each cut to its relevant part.
+
+        A run's own notes stand and fall with its lesson, which holds its result already. So of
+        those only the errors come, and only along with that lesson.
+        """
+        scope = _filter(None, domain=domain).columns
+        keys = [note_store.RUN_KEY_PREFIX + lesson_id for lesson_id in lesson_ids]
+        with self._database.read(NOTES) as sql:
+            tried = note_store.newest(sql, Filter(scope | {"key": keys, "type": ["error"]}), limit)
+            ranked = sorted(self._relevant(sql, task, Filter(scope, True)), key=lambda p: -p[0])
+        return [note for _, note in ranked[:limit]] + tried
+
+    def _relevant(self, sql: Sql, task: str, only: Filter) -> Iterator[tuple[float, MemoryEntry]]:
+        query = self._index.query(sql, task)
+        if not query.rare:
+            return
+        for note in note_store.matching(sql, query.any_of(query.rare), only, 10):
+            note.content = _excerpt(note.content, query.rare)
+            keywords = " ".join(text.keywords(f"{note.key or ''} {note.content}"))
+            overlap = self._index.overlap(sql, query, keywords)
+            if overlap.relevant:
+                yield overlap.score, note
+
+
+def checked_note(
+    agent_id: str,
+    content: str,
+    type: str,
+    key: str | None,
+    metadata: dict[str, Any] | None,
+    domain: str | None,
+    *,
+    scrubbing: bool,
+) -> dict[str, Any]:
+    """A note's columns, within the limits and scrubbed."""
+    clean, clean_key = (scrub, scrub_name) if scrubbing else (str, str)
+    metadata = {} if metadata is None else metadata
+    return {
+        "type": _checked_type(type),
+        "agent_id": checks.label(
+            "agent_id", checks.text("agent_id", agent_id), scrubbing=scrubbing
+        ),
+        "key": checks.label("key", key or None, scrubbing=scrubbing),
+        "domain": checks.label("domain", domain, scrubbing=scrubbing),
+        "content": clean(checks.text("content", content)),
+        "metadata": checks.json_object("metadata", metadata, clean, clean_key),
+        "verbatim": not scrubbing,
+    }
+
+
+def _checked_type(type: str) -> str:
+    if type not in NOTE_TYPES:
+        raise InvalidInputError(f"type must be one of {', '.join(NOTE_TYPES)}; got {type!r}.")
+    return type
+
+
+def _checked_id(memory_id: object) -> int:
+    if isinstance(memory_id, bool) or not isinstance(memory_id, int):
+        raise InvalidInputError("memory_id must be a whole number.")
+    return memory_id if abs(memory_id) < 2**63 else 0
+
+
+def _filter(type: str | None, **names: str | None) -> Filter:
+    """A name matches as it was given, and as scrubbing would have stored it."""
+    columns = {column: [v, scrub_name(v)] for column, v in names.items() if v is not None}
+    return Filter(columns if type is None else columns | {"type": [_checked_type(type)]})
+
+
+def _excerpt(content: str, stems: list[str]) -> str:
+    """The part of a long note around the first of `stems` that it holds."""
+    if len(content) <= _EXCERPT:
+        return content
+    folded = text.fold(content)
+    at = next((at for stem in stems if (at := folded.find(stem.rstrip("i") or stem)) >= 0), 0)
+    start = max(0, min(at - _EXCERPT // 4, len(content) - _EXCERPT))
+    return f"{'…' if start else ''}{content[start : start + _EXCERPT]}…"

@@ -1,0 +1,114 @@
+"""Choosing the lessons that bear on a task, and none when none does."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, NamedTuple
+
+from claude_flow.memory import lesson_store
+from claude_flow.memory.database import Sql
+from claude_flow.memory.lesson import Lesson
+from claude_flow.memory.lesson_store import Candidate
+from claude_flow.memory.likeness import nearly_same
+from claude_flow.memory.models import Memory, Ranking
+from claude_flow.memory.search_index import Query, SearchIndex
+
+if TYPE_CHECKING:
+    from claude_flow.memory.embedding import Similarities
+
+_SIMILARITY_FLOOR = 0.45
+_SIMILARITY_WEIGHT = 0.75
+_CONFIDENCE_WEIGHT, _RECENCY_WEIGHT = 0.15, 0.05
+_HALF_LIFE_DAYS = 60
+_CANDIDATES = 16
+
+
+class _Match(NamedTuple):
+    relevance: float
+    id: str
+    keyword: float
+    similarity: float | None
+    stems: set[str]
+
+
+@dataclass(frozen=True)
+class Search:
+    """One retrieval."""
+
+    sql: Sql
+    index: SearchIndex
+    query: Query
+    similarities: "Similarities | None"
+    domain: str | None
+    min_confidence: float
+
+    def best(self, k: int) -> list[Memory]:
+        limit, query = max(_CANDIDATES, 3 * k), self.query
+        matches = self._relevant([*self._by_words(query.rare, limit), *self._by_meaning(limit)])
+        common = query.weights.keys() - query.rare
+        if not matches and query.share(common) >= query.floor:
+            matches = self._relevant(self._by_words(common, limit))
+        return self._choose(matches, k)
+
+    def _by_words(self, stems: Iterable[str], limit: int) -> list[Candidate]:
+        if not (expression := self.query.any_of(stems)):
+            return []
+        return lesson_store.matching(self.sql, expression, self.domain, self.min_confidence, limit)
+
+    def _by_meaning(self, limit: int) -> list[Candidate]:
+        found: list[Candidate] = []
+        for ids in self.similarities.above(_SIMILARITY_FLOOR, limit) if self.similarities else ():
+            found += lesson_store.eligible(self.sql, ids, self.domain, self.min_confidence)
+            if len(found) >= limit // 2:
+                break
+        return found
+
+    def _relevant(self, candidates: list[Candidate]) -> list[_Match]:
+        return sorted(filter(None, map(self._match, dict.fromkeys(candidates))), reverse=True)
+
+    def _match(self, candidate: Candidate) -> _Match | None:
+        overlap = self.index.overlap(self.sql, self.query, candidate.subject, candidate.content)
+        keyword, relevant = overlap.score, overlap.relevant
+        relevance, similarity = keyword, None
+        if self.similarities:
+            similarity = max(0, self.similarities.of(candidate.id))
+            relevance = _SIMILARITY_WEIGHT * similarity + (1 - _SIMILARITY_WEIGHT) * keyword
+            agreed = relevant and similarity + overlap.coverage >= 0.55
+            relevant = similarity >= _SIMILARITY_FLOOR or agreed
+        return (
+            _Match(relevance, candidate.id, keyword, similarity, overlap.stems)
+            if relevant
+            else None
+        )
+
+    def _choose(self, matches: list[_Match], k: int) -> list[Memory]:
+        """Confidence and recency move a score by a fifth at most: they settle close calls."""
+        chosen: list[tuple[float, _Match, Lesson]] = []
+        for match in matches:
+            if len(chosen) >= k and match.relevance <= chosen[k - 1][0]:
+                break
+            if not (lesson := lesson_store.get(self.sql, match.id)):
+                continue
+            doubt = _CONFIDENCE_WEIGHT * (1 - min(lesson.confidence, 1))
+            score = match.relevance * (1 - doubt - _RECENCY_WEIGHT * (1 - _recency(lesson)))
+            if len(chosen) >= k and score <= chosen[k - 1][0]:
+                continue
+            twins = [entry for entry in chosen if nearly_same(entry[2], lesson)]
+            if all(score > twin[0] for twin in twins):
+                chosen = [entry for entry in chosen if entry not in twins]
+                chosen.append((score, match, lesson))
+                chosen.sort(key=lambda entry: -entry[0])
+        return [self._explain(*entry) for entry in chosen[:k]]
+
+    def _explain(self, score: float, match: _Match, lesson: Lesson) -> Memory:
+        why = Ranking(
+            matched=[word for stem, word in self.query.words.items() if stem in match.stems],
+            keyword=round(match.keyword, 3),
+            similarity=match.similarity and round(match.similarity, 3),
+            recency=round(_recency(lesson), 3),
+        )
+        contradicts = lesson_store.contradicted_by(self.sql, lesson.id)
+        return lesson.to_memory(score=round(score, 4), why=why, contradicts=contradicts)
+
+
+def _recency(lesson: Lesson) -> float:
+    return float(0.5 ** (lesson.age_in_days() / _HALF_LIFE_DAYS))

@@ -1,0 +1,168 @@
+"""Removing secrets and personal data from text, in time linear in its length.
+
+Every repeat is bounded or possessive, and starts only at the edge of a token.
+"""
+
+import hashlib
+import ipaddress
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+class _Rule(NamedTuple):
+    label: str
+    hint: re.Pattern[str]  # A quick search that rules most text out.
+    pattern: re.Pattern[str]  # A group named `keep` is a lead-in that stays.
+    confirm: Callable[[str], object]
+
+    def replace(self, match: re.Match[str]) -> str:
+        keep = match.groupdict().get("keep") or ""
+        return f"{keep}[{self.label}]" if self.confirm(match[0][len(keep) :]) else match[0]
+
+
+def _rule(label: str, hint: str, pattern: str, confirm: Callable[[str], object] = bool) -> _Rule:
+    return _Rule(label, re.compile(hint), re.compile(pattern, re.ASCII | re.VERBOSE), confirm)
+
+
+def _digits(text: str) -> list[int]:
+    return [int(character) for character in text if character.isdigit()]
+
+
+def _passes_luhn(text: str) -> bool:
+    digits = _digits(text)[::-1]
+    return (sum(digits[::2]) + sum(sum(divmod(2 * d, 10)) for d in digits[1::2])) % 10 == 0
+
+
+def _names_a_host(text: str) -> bool:
+    try:
+        address = ipaddress.ip_address(text)
+    except ValueError:
+        return False
+    return not (address.is_loopback or text.startswith(("0.", "255.")))
+
+
+def _looks_random(text: str) -> bool:
+    return bool(re.search(r"\d", text) and re.search(r"[A-Za-z]", text))
+
+
+_EDGE = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"  # Also after `\n` and `%20`.
+_NUMBER_START = r"(?<!\w)(?<![\dA-Fa-f][.-])"
+_NUMBER_END = r"(?!\w|[.-][\dA-Fa-f])"
+_LETTERS = r"A-Za-z0-9\u00c0-\u024f"
+
+_RULES = (
+    _rule(
+        "PRIVATE_KEY",
+        "-----BEGIN",
+        r"""-----BEGIN[ A-Z0-9]{0,30}\ PRIVATE\ KEY(?:\ BLOCK)?-----
+        (?: (?:(?!-----)[\s\S])*+ -----END[ A-Z0-9]{1,50}-----
+          | (?:(?:\s|\\[nr])*+ [A-Za-z0-9+/=]{16,}+)*+ )""",
+    ),
+    _rule(
+        "PASSWORD",
+        "://",
+        r"""(?P<keep>://[^\s/:\[]{0,256}+:) (?!\d+[/?\#]|\$\{|\[PASSWORD\]@)
+        (?: [^\s/"<>]{1,512} | [^\s@"<>]{1,512}+ ) (?=@)""",
+    ),
+    _rule(
+        "SECRET",
+        r"[?&#][\w.-]{1,60}=",
+        r"""(?i)(?P<keep>[?&\#] (?: [\w.-]{0,40}?
+            (?:token|secret|password|passwd|signature|credential|(?:api|access|secret)[_-]?key)
+          | key|sig|pwd|auth|session_?id ) =) (?![\[{$<]) [^\s&\#"'<>)]++""",
+    ),
+    _rule("SECRET", "hooks.slack", r"(?P<keep>hooks\.slack\.com/[a-z]{1,12}/)[\w/-]{16,}+"),
+    _rule(
+        "API_KEY",
+        r"[sr]k[-_]|gh[pousr]_|github_pat_|xox|xapp-|AIza|A[KS]IA|hf_|npm_|glpat-",
+        _EDGE
+        + r"""(?: sk-(?:ant|proj|or|svcacct|admin|None)-[\w-]{8,}+ | sk-[A-Za-z0-9]{20,}+[\w-]*+
+          | gh[pousr]_[A-Za-z0-9]{20,}+ | github_pat_\w{20,}+ | glpat-[\w-]{20,}+
+          | (?:xoxe\.)?(?:xox[a-z]|xapp)-[A-Za-z0-9-]{10,}+ | AIza[\w-]{30,}+
+          | A[KS]IA[A-Z0-9]{16}\b | (?:hf|npm)_[A-Za-z0-9]{30,}+
+          | [sr]k_(?:live|test)_[A-Za-z0-9]{16,}+ )""",
+    ),
+    _rule("TOKEN", "eyJ", r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"),
+    _rule(
+        "TOKEN",
+        "earer|EARER|asic ",
+        r"""(?i)(?P<keep>\b(?:bearer|authorization["']?:\ ?["']?basic)[ \t]{1,8})
+        [\w~+/-]++(?:\.[\w~+/-]++)*+=*+""",
+        lambda token: len(token) >= 24 or (len(token) >= 8 and re.search(r"\d|.[a-z][A-Z]", token)),
+    ),
+    _rule(
+        "SECRET",
+        r"""[:=]\s?["']?[\w+/-]{20}""",
+        r"""(?i)(?P<keep>(?:api[_-]?key|access[_-]?key|secret|secret[_-]?key|token|password)
+        ["']?\ ?[:=]\ ?["']?) [\w+/-]{20,}+=*+ (?![(.]\w)""",
+        _looks_random,
+    ),
+    _rule(
+        "EMAIL",
+        "@",
+        rf"""(?<![{_LETTERS}_%+-]) (?!git@) [{_LETTERS}_][{_LETTERS}_.%+-]{{0,127}}+
+        @ (?!v?\d+\.\d|\dx\.) (?:[{_LETTERS}-]{{1,63}}+\.){{1,8}} [A-Za-z]{{2,24}}+ (?![\d(])""",
+    ),
+    _rule(
+        "CARD",
+        r"\d{4}[ -]?\d{4}",
+        _NUMBER_START
+        + r"""(?=[3-6]|2[2-7]) (?: \d{14,16} | \d{4}([ -])\d{4}\1\d{4}\1\d{4}
+          | \d{4}([ -])\d{6}\2\d{4,5} )"""
+        + _NUMBER_END,
+        _passes_luhn,
+    ),
+    _rule(
+        "SSN",
+        r"\d{3}[ -]?\d\d[ -]?\d{4}",
+        rf"""(?: (?P<keep>(?i:\bssn|social\ security(?:\ number)?)\D{{1,8}})
+            \d{{3}}\ ?\d\d\ ?\d{{4}}
+          | {_NUMBER_START}\d{{3}}-\d\d-\d{{4}} ) {_NUMBER_END}""",
+    ),
+    _rule(
+        "PHONE",
+        r"\+\d|\d{3}[ .-]?\d{3}",
+        rf"""(?: (?<![\w+)]) \+[1-9]\d{{0,14}}+
+            (?:[ -]?\(\d{{1,4}}\)\d{{0,8}}+|[ -]\d{{1,10}}+){{0,5}}
+          | (?<!\w) \(\d{{3}}\)\ ?\d{{3}}[ .-]\d{{4}}
+          | {_NUMBER_START} (?:\+?1[ .-])? \d{{3}}(?P<gap>[.-])\d{{3}}(?P=gap)\d{{4}}
+          | (?P<keep>(?i:\b(?:phone|tel|mobile|call(?:\ me)?(?:\ (?:at|on))?))[ :="']{{1,4}})
+            \d{{3,5}}\ ?\d{{3,4}}\ ?\d{{3,4}}
+        ) {_NUMBER_END}""",
+        lambda number: len(_digits(number)) >= 10,
+    ),
+    _rule(
+        "IP",
+        r"\d\.\d{1,3}\.\d{1,3}\.\d",
+        r"""(?<![\w.]) (?<![=~<>]=) (?<![Vv]ersion\ ) (?<![Vv]ersion:\ ) (?<![Vv]ersion=)
+        (?<![Vv]ersion=") (?<!Chrome/) (?<![a-z]-)
+        \d{1,3}(?:\.\d{1,3}){3} (?!\w|\.\d|-[A-Za-z])""",
+        _names_a_host,
+    ),
+    _rule(
+        "IP",
+        r":[0-9A-Fa-f]{0,4}:",
+        r"""(?i)(?<![\w:]) (?:[23][0-9a-f]{3}|f[cd][0-9a-f]{2}|fe80)
+        (?:(?:::?)[0-9a-f]{1,4}){1,7} (?:::)? (?!\w|:[0-9a-f])""",
+        _names_a_host,
+    ),
+)
+
+
+def scrub(text: str) -> str:
+    """Replace keys, tokens, passwords in URLs and personal data with labels such as `[EMAIL]`."""
+    for rule in _RULES:
+        if rule.hint.search(text):
+            text = rule.pattern.sub(rule.replace, text)
+    return text
+
+
+def scrub_name(name: str) -> str:
+    """Scrub a key or an id. A short digest keeps two names apart when only their secrets differ."""
+    clean = scrub(name)
+    return name if clean == name else f"{clean}#{digest(name)[:8]}"
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()

@@ -1,0 +1,126 @@
+"""Word statistics over an FTS5 table, and how well a text answers a query."""
+
+import math
+from collections.abc import Iterable, Set
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
+
+from claude_flow.memory import text
+from claude_flow.memory.database import Database, Sql
+
+MAX_QUERY_CHARACTERS = 4000
+_MAX_TERMS = 64
+_BODY_WEIGHT = 0.6
+_FIT_POWER = 0.35
+_POSTINGS_BUDGET = 500
+_IMAGINED_ROWS = 10  # Keeps weights even in a bank too small to say which words are rare.
+
+# Verbs that open any task. Sharing only these is no sign of relevance.
+_GENERIC = frozenset(
+    {"add", "build", "creat", "design", "fix", "get", "implement", "make", "new", "us", "write"}
+)
+
+
+@dataclass(frozen=True)
+class Query:
+    """A query's keywords, rarest first."""
+
+    words: dict[str, str]
+    """The word as typed, by stem."""
+    weights: dict[str, float]
+    rare: list[str]
+    """The stems worth scanning for. In a large table the common ones cost much and add little."""
+    floor: float
+    """The share of the weight that a relevant text covers."""
+
+    def any_of(self, stems: Iterable[str]) -> str:
+        return " OR ".join(f'"{self.words[stem]}"' for stem in stems)
+
+    def share(self, stems: Set[str]) -> float:
+        """The part of the query's weight that `stems` cover."""
+        return sum(map(self.weights.__getitem__, self.weights.keys() & stems))
+
+
+class Overlap(NamedTuple):
+    """How a query and a text share their words."""
+
+    stems: set[str]
+    coverage: float
+    score: float
+    relevant: bool
+
+
+class SearchIndex:
+    """Counts are cached until a hundredth of the table is new."""
+
+    def __init__(self, database: Database, table: str) -> None:
+        self._database = database
+        self._table = table
+        self._counted_at = (-1, 0)
+        self._rows = 0
+        self._counts: dict[str, int] = {}
+        self._weights: dict[str, float] = {}
+
+    def query(self, sql: Sql, typed: str) -> Query:
+        self._expire(sql)
+        found = text.keywords(text.clip(typed, MAX_QUERY_CHARACTERS))
+        words = {text.stem(word): word for word in found}
+        weights = {stem: self._weight(sql, word) for stem, word in words.items()}
+        total = sum(weights.values())
+        stems = sorted(words, key=self._counts.__getitem__)
+
+        rare: list[str] = []
+        postings = known = 0
+        for stem in stems:
+            count = self._counts[stem]
+            postings += count
+            if known >= _MAX_TERMS or (known and postings > _POSTINGS_BUDGET):
+                break
+            known += count > 0
+            rare.append(stem)
+        floor = 0.26 - 0.08 / (1 + self._rows / 30)  # More rows bring more matches by chance.
+        return Query(words, {stem: weights[stem] / total for stem in stems}, rare, floor)
+
+    def overlap(self, sql: Sql, query: Query, subject: str, body: str = "") -> Overlap:
+        """Compare with keywords joined by spaces. Those of `subject` count for more."""
+        words = _by_stem(subject)
+        shared = query.weights.keys() & words.keys()
+        only_in_body = (query.weights.keys() & _by_stem(body).keys()) - shared
+        coverage = query.share(shared) + _BODY_WEIGHT * query.share(only_in_body)
+
+        # The other direction: how much of the subject is in the query. It lets a long, detailed
+        # task find a short one, and prefers the text that is about nothing else.
+        weights = {stem: self._weight(sql, word) for stem, word in words.items()}
+        fit = sum(weights[stem] for stem in shared) / sum(weights.values()) if shared else 0
+        relevant = coverage >= query.floor or (fit >= 0.75 and len(shared) > 1)
+        score = coverage * (0.1 + 0.9 * fit) ** _FIT_POWER
+        return Overlap(shared | only_in_body, coverage, score, relevant)
+
+    def _weight(self, sql: Sql, word: str) -> float:
+        """Inverse document frequency."""
+        if (weight := self._weights.get(word)) is None:
+            stem, table = text.stem(word), self._table
+            if stem not in self._counts:
+                statement = f"SELECT count(*) FROM {table} WHERE {table} MATCH ?"
+                self._counts[stem] = sql.value(statement, f'"{word}"')
+            rarity = (self._rows + _IMAGINED_ROWS) / (max(self._counts[stem], 1) + 0.5)
+            weight = math.log(max(rarity, 1.05)) * (0.2 if stem in _GENERIC else 1)
+            self._weights[word] = weight
+        return weight
+
+    def _expire(self, sql: Sql) -> None:
+        newest = sql.value(f"SELECT max(id) FROM {self._table}_docsize") or 0
+        epoch, counted = self._counted_at
+        fresh = epoch == self._database.epoch and abs(newest - counted) < self._rows // 100
+        if not fresh or len(self._weights) > 100_000:
+            self._counted_at = self._database.epoch, newest
+            self._rows = sql.value(f"SELECT count(*) FROM {self._table}_docsize")
+            self._counts.clear()
+            self._weights.clear()
+
+
+@lru_cache(maxsize=256)
+def _by_stem(keywords: str) -> dict[str, str]:
+    words = keywords.split()
+    return dict(zip(map(text.stem, words), words, strict=True))

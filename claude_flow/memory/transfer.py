@@ -1,0 +1,196 @@
+"""Lessons and notes as versioned JSON Lines, in a stable order so that exports diff well."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field, StrictBool, StrictInt
+
+from claude_flow._files import StrPath, open_text, replacing
+from claude_flow._model import Model
+from claude_flow.errors import InvalidInputError
+from claude_flow.memory import checks, lesson_store, note_store
+from claude_flow.memory.database import Database, Sql
+from claude_flow.memory.lesson import Lesson
+from claude_flow.memory.lesson_schema import LESSONS
+from claude_flow.memory.location import locate
+from claude_flow.memory.note_store import NOTES
+from claude_flow.memory.notes import checked_note
+from claude_flow.memory.scrub import digest, scrub
+
+FORMAT, VERSION = "claude-flow-memory", 1
+MAX_LINE_CHARACTERS = 32 * 2**20
+
+
+class _LessonLine(Model):
+    id: str = Field(min_length=1, max_length=1024)
+    data: Any
+    confidence: float = Field(strict=True)
+    usage_count: StrictInt = Field(ge=0, lt=2**62)
+    created_at: str
+    last_used: str | None = None
+
+
+class _NoteLine(Model):
+    uid: str = Field(min_length=1, max_length=1024)
+    agent_id: str
+    type: str
+    key: str | None = None
+    content: str
+    metadata: Any = None
+    domain: str | None = None
+    created_at: str
+    verbatim: StrictBool = False
+
+
+class _LinkLine(Model):
+    source: str
+    target: str
+    relation: str
+    weight: float = 1
+
+
+def export_memory(file: StrPath, database: StrPath | None = None) -> dict[str, int]:
+    """Write every lesson and note to `file`, and return how many of each."""
+    store, path, counts = Database(locate(database)), Path(file), Counter[str]()
+    if not store.exists():
+        raise InvalidInputError(f"There is no memory database at {store.path}.")
+    if path.resolve() == store.path.resolve():
+        raise InvalidInputError(f"{path} is the database itself. Export to another file.")
+    try:
+        with replacing(path) as out:
+            out.write(json.dumps({"format": FORMAT, "version": VERSION}) + "\n")
+            for record in _records(store):
+                out.write(json.dumps(record, ensure_ascii=False) + "\n")
+                counts[record["kind"]] += 1
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        store.close()
+    return {"lessons": counts["lesson"], "notes": counts["note"]}
+
+
+def import_memory(
+    file: StrPath, database: StrPath | None = None, *, scrub: bool = True
+) -> dict[str, int]:
+    """Add what `file` holds, all or nothing. Returns the counts added, updated and skipped."""
+    store, path = Database(locate(database)), Path(file)
+    try:
+        with open_text(path, errors="surrogateescape") as lines, store.write(LESSONS, NOTES) as sql:
+            importer = _Importer(sql, scrub)
+            for number, line in enumerate(iter(lambda: lines.readline(MAX_LINE_CHARACTERS), ""), 1):
+                try:
+                    importer.read(line)
+                except (ValueError, RecursionError) as error:
+                    problem = f"{path}, line {number}: {_cause(error)}"
+                    raise InvalidInputError(f"{problem} Nothing was imported.") from None
+            if not importer.started:
+                raise InvalidInputError(f"{path} is empty.")
+    except OSError as error:
+        raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeError:
+        raise InvalidInputError(f"{path} is not valid UTF-16. Nothing was imported.") from None
+    finally:
+        store.close()
+    return importer.counts
+
+
+def _records(store: Database) -> Iterator[dict[str, Any]]:
+    with store.read(LESSONS) as sql:
+        for lesson in lesson_store.everything(sql):
+            yield {"kind": "lesson", "id": lesson.id} | asdict(lesson)
+        for link in lesson_store.links(sql):
+            yield {"kind": "link", **dict(zip(_LinkLine.model_fields, link, strict=True))}
+    with store.read(NOTES) as sql:
+        for note, verbatim in note_store.everything(sql):
+            fields = note.model_dump(exclude={"memory_id"})
+            yield {"kind": "note", "uid": note.uid, **fields, "verbatim": verbatim}
+
+
+class _Importer:
+    def __init__(self, sql: Sql, scrubbing: bool) -> None:
+        self.started = False
+        self.counts = {"lessons": 0, "notes": 0, "updated": 0, "skipped": 0}
+        self._sql, self._scrubbing = sql, scrubbing
+        self._renamed: dict[str, str] = {}
+        self._merged_away = {
+            str(entry.get("id"))
+            for lesson in lesson_store.everything(sql)
+            for entry in lesson.history
+        }
+
+    def read(self, line: str) -> None:
+        if len(line) >= MAX_LINE_CHARACTERS:
+            raise ValueError("it is over the limit of 32 MB.")
+        line.encode()  # Fails on the bytes that were not UTF-8.
+        if not (line := line.lstrip("\ufeff").strip().removesuffix("\x1a")):
+            return
+        match json.loads(line):
+            case {"format": name, "version": int(version)} if name == FORMAT:
+                if version > VERSION:
+                    raise ValueError(f"version {version} is newer than this release reads.")
+                self.started = True
+            case _ if not self.started:
+                raise ValueError(f'an export starts with {{"format": "{FORMAT}", "version": 1}}.')
+            case {"kind": "lesson"} as record:
+                self.counts[self._lesson(_LessonLine._checked(record))] += 1
+            case {"kind": "note"} as record:
+                self.counts[self._note(_NoteLine._checked(record))] += 1
+            case {"kind": "link"} as record:
+                link = _LinkLine._checked(record)
+                one, other = (self._renamed.get(end, end) for end in (link.source, link.target))
+                lesson_store.link(self._sql, one, other, link.relation, link.weight)
+            case _:
+                raise ValueError("`kind` must be lesson, note or link.")
+
+    def _lesson(self, line: _LessonLine) -> str:
+        clean = scrub if self._scrubbing and not _is_verbatim(line.data) else str
+        data = checks.json_object("data", line.data, clean, limit=16 * 2**20)
+        lesson = Lesson(data, **line.model_dump(exclude={"data"}))
+        known = lesson_store.get(self._sql, lesson.id)
+        if lesson_store.id_is_taken(self._sql, lesson.id) and not (known and _same(known, lesson)):
+            lesson.id = digest(f"{line.id} {line.created_at} {lesson.subject}")
+            self._renamed[line.id] = lesson.id
+            known = lesson_store.get(self._sql, lesson.id)
+        if known and _revision(lesson) > _revision(known):
+            lesson_store.save(self._sql, lesson)
+            return "updated"
+        if known or lesson.id in self._merged_away:
+            return "skipped"
+        lesson_store.save(self._sql, lesson)
+        return "lessons"
+
+    def _note(self, line: _NoteLine) -> str:
+        fields = line.agent_id, line.content, line.type, line.key, line.metadata, line.domain
+        note = checked_note(*fields, scrubbing=self._scrubbing and not line.verbatim)
+        note |= {"uid": line.uid, "created_at": line.created_at, "verbatim": line.verbatim}
+        return "notes" if note_store.insert(self._sql, note) else "skipped"
+
+
+def _is_verbatim(data: object) -> bool:
+    return isinstance(data, dict) and data.get("verbatim") is True
+
+
+def _same(one: Lesson, other: Lesson) -> bool:
+    """Whether two rows with one id are versions of one lesson, and not a clash."""
+    if one.text("key"):
+        return one.text("key") == other.text("key")
+    return other.subject in (one.subject, scrub(one.subject))
+
+
+def _revision(lesson: Lesson) -> tuple[str, int]:
+    evidence = sum(map(lesson.number, ("runs", "helped", "misled")))
+    return lesson.text("updated_at") or lesson.created_at, evidence
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, json.JSONDecodeError):
+        return f"not valid JSON ({error.msg}, column {error.colno})."
+    if isinstance(error, UnicodeError):
+        return "not valid UTF-8. Save the file as UTF-8."
+    return (
+        "nested too deeply." if isinstance(error, RecursionError) else f"{error}".rstrip(".") + "."
+    )
