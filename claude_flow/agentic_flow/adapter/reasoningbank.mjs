@@ -1,0 +1,139 @@
+// `reasoningbank` subcommands with JSON replies, on agentic-flow's own library. Its judge and
+// distiller, which make paid calls, and its consolidation, which deletes across domains, are not used.
+import { readFileSync } from 'node:fs';
+import { Failure } from './protocol.mjs';
+
+const VECTOR_LABEL = 'claude-flow/all-MiniLM-L6-v2/q8';
+const SIMILARITY_FLOOR = 0.4;
+const IS_LESSON = "type = 'reasoning_memory' AND json_valid(pattern_data)";
+const ORDER = { created_at: 'created_at', confidence: 'confidence', usage: 'usage_count' };
+
+const input = () => JSON.parse(readFileSync(0, 'utf8'));
+const select = (sql, rest, ...values) => sql.prepare(`SELECT * FROM patterns WHERE ${IS_LESSON} ${rest}`).all(...values);
+const plain = (text) => String(text ?? '').toLowerCase().replace(/\s+/g, ' ').trim().replace(/\.$/, '');
+
+/** Embeds every lesson that lacks a vector of ours. False if the model is not to be had. */
+async function fillVectors({ upstream, db, sql }) {
+  const { computeEmbedding } = await upstream.load('reasoningbank/utils/embeddings.js');
+  const { cosineSimilarity } = await upstream.load('reasoningbank/utils/mmr.js');
+  // Without its model, the library returns a hash in place of a vector and carries on.
+  const dog = await computeEmbedding('dog');
+  const near = async (word) => cosineSimilarity(dog, await computeEmbedding(word));
+  if (!((await near('puppy')) > 0.6 && (await near('invoice')) < 0.4)) return false;
+
+  const ours = 'SELECT id FROM pattern_embeddings WHERE model = ? AND length(vector) = 1536';
+  for (const { id, pattern_data: json } of select(sql, `AND id NOT IN (${ours})`, VECTOR_LABEL)) {
+    const { task, title = '', description, content, origin } = JSON.parse(json) ?? {};
+    const titled = origin !== 'run' && !plain(task).startsWith(plain(title));
+    const gist = task ? [titled && title, task] : [title, description, content];
+    const vector = await computeEmbedding(gist.filter(Boolean).join('\n').slice(0, 1000));
+    db.upsertEmbedding({ id, model: VECTOR_LABEL, dims: vector.length, vector });
+  }
+  return true;
+}
+
+async function retrieve(bank, flags) {
+  const { upstream, sql } = bank;
+  if (!(await fillVectors(bank))) throw new Failure('not_installed', 'The embedding model did not load.');
+  // The library takes these from its configuration alone. At 1, `delta` ranks by score.
+  const { loadConfig } = await upstream.load('reasoningbank/utils/config.js');
+  Object.assign(loadConfig().retrieve, { min_score: Number(flags['min-confidence']) || Number.MIN_VALUE, delta: 1 });
+  const { retrieveMemories } = await upstream.load('reasoningbank/core/retrieve.js');
+
+  // It counts whatever it returns as used, relevant or not, and stops at a row that is not JSON.
+  sql.exec("BEGIN IMMEDIATE; UPDATE patterns SET type = '' WHERE NOT json_valid(pattern_data)");
+  const k = Number(flags.k);
+  const hits = await retrieveMemories(input().query, { k: k + 20, domain: flags.domain });
+  sql.exec('ROLLBACK');
+  return hits
+    .filter(({ components }) => components.similarity >= SIMILARITY_FLOOR)
+    .sort((one, other) => other.score - one.score)
+    .slice(0, k)
+    .map(({ id, score, components }) => ({ ...select(sql, 'AND id = ?', id)[0], score, why: components }));
+}
+
+async function learn(bank) {
+  const { db, sql } = bank;
+  const { trajectory, lessons, used } = input();
+  const written = sql.transaction(() => {
+    db.storeTrajectory(trajectory);
+    used.forEach(db.incrementUsage);
+    return lessons.map(({ id, data, confidence }) => {
+      const [old] = select(sql, "AND pattern_data ->> 'key' = ?", data.key);
+      if (!old) return db.upsertMemory({ id, type: 'reasoning_memory', pattern_data: data, confidence, usage_count: 0 });
+      // A guess never replaces a check, and passing at once does not erase the correction behind it.
+      const was = JSON.parse(old.pattern_data);
+      const sameOutcome = was.source?.outcome === data.source.outcome;
+      const keep = (was.verified && !data.verified) || (sameOutcome && was.correction && !data.correction);
+      const next = { ...was, ...(keep ? {} : data), runs: (was.runs ?? 0) + 1 };
+      sql.prepare('UPDATE patterns SET pattern_data = ?, confidence = ? WHERE id = ?')
+        .run(JSON.stringify(next), keep || sameOutcome ? old.confidence : confidence, old.id);
+      return old.id;
+    });
+  }).immediate();
+  await fillVectors(bank);
+  return written.map((id) => select(sql, 'AND id = ?', id)[0]);
+}
+
+function status({ sql }) {
+  return sql.prepare(`SELECT count(*) totalMemories, round(coalesce(avg(confidence), 0), 4) averageConfidence,
+      (SELECT count(*) FROM pattern_embeddings) totalEmbeddings,
+      (SELECT count(*) FROM task_trajectories) totalTrajectories,
+      (SELECT max(created_at) FROM consolidation_runs) lastConsolidation,
+      (SELECT avg(judge_label = 'Success')
+        FROM (SELECT judge_label FROM task_trajectories ORDER BY rowid DESC LIMIT 20)) recentSuccessRate,
+      ? database, 'semantic (agentic-flow)' searchMethod
+    FROM patterns WHERE type = 'reasoning_memory'`).get(sql.name);
+}
+
+function list({ sql }, { sort, limit, domain = null }) {
+  const rest = `AND (? IS NULL OR pattern_data ->> 'domain' = ?) ORDER BY ${ORDER[sort]} DESC, rowid DESC LIMIT ?`;
+  return select(sql, rest, domain, domain, Number(limit));
+}
+
+/** Deletes a lesson only when another in its domain has the same task, text and outcome. */
+function consolidate({ db, sql }, flags) {
+  const started = Date.now();
+  sql.exec('BEGIN IMMEDIATE');
+  const rows = select(sql, 'ORDER BY confidence DESC, usage_count DESC, rowid');
+  const heirs = new Map();
+  const merged = [];
+  for (const row of rows) {
+    const data = JSON.parse(row.pattern_data) ?? {};
+    if (typeof data.content !== 'string') continue;
+    const failed = data.source?.outcome === 'Failure';
+    const key = JSON.stringify([data.domain ?? '', plain(data.task ?? data.title), plain(data.content), failed]);
+    const heir = heirs.get(key);
+    if (!heir) {
+      heirs.set(key, { id: row.id, data });
+      continue;
+    }
+    const entry = { id: row.id, title: data.title, source: data.source, created_at: row.created_at };
+    heir.data.merged = [heir.data.merged ?? [], entry, data.merged ?? []].flat();
+    sql.prepare('UPDATE patterns SET pattern_data = ?, usage_count = usage_count + ? WHERE id = ?')
+      .run(JSON.stringify(heir.data), row.usage_count, heir.id);
+    sql.prepare('DELETE FROM patterns WHERE id = ?').run(row.id);
+    merged.push([row.id, heir.id]);
+  }
+  const duration = Date.now() - started;
+  db.storeConsolidationRun({
+    run_id: crypto.randomUUID(), items_processed: rows.length, duplicates_found: merged.length,
+    contradictions_found: 0, items_pruned: 0, duration_ms: duration,
+  });
+  const dryRun = Boolean(flags['dry-run']);
+  sql.exec(dryRun ? 'ROLLBACK' : 'COMMIT');
+  return { itemsProcessed: rows.length, duplicatesRemoved: merged.length, merged, duration, dryRun };
+}
+
+export async function reasoningbank(upstream, subcommand, flags) {
+  process.env.CLAUDE_FLOW_DB_PATH = flags['db-path'];
+  process.env.FORCE_TRANSFORMERS = '1'; // Under npx it would not even try the model.
+  const db = await upstream.load('reasoningbank/db/queries.js');
+  if (subcommand === 'init') await db.runMigrations();
+  const run = { init: status, retrieve, learn, status, list, consolidate }[subcommand];
+  try {
+    return await run({ upstream, db, sql: db.getDb() }, flags);
+  } finally {
+    db.closeDb();
+  }
+}

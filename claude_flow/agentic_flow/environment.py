@@ -1,0 +1,103 @@
+"""The child's environment: the adapter, one provider's key, and nothing that steers the run."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from claude_flow._files import open_text
+
+KEYS = {
+    "anthropic": "ANTHROPIC_API_KEY",
+    "openrouter": "OPENROUTER_API_KEY",
+    "gemini": "GOOGLE_GEMINI_API_KEY",
+}
+ENDPOINTS = {
+    "anthropic": "ANTHROPIC_BASE_URL",
+    "openrouter": "ANTHROPIC_PROXY_BASE_URL",
+    "gemini": "GOOGLE_GEMINI_BASE_URL",
+    "ollama": "OLLAMA_HOST",
+}
+_ADAPTER = Path(__file__).parent / "adapter" / "main.mjs"
+_STEERING = re.compile(
+    r"PROVIDER|AGENT|TASK|DEBUG|VERBOSE|ANTHROPIC_LOG|AGENTIC_FLOW_\w+|\w*PROXY_PORT"
+    r"|USE_(ONNX|OLLAMA|GEMINI|OPENROUTER|REQUESTY)|(DEFAULT|COMPLETION|REASONING|OLLAMA)_MODEL"
+    r"|(GEMINI|OPENROUTER|REQUESTY|ONNX)_PROXY_URL"
+)
+
+
+@dataclass(frozen=True)
+class Access:
+    """How to reach one provider: the variables to set, and where the key was found."""
+
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    source: str | None = None
+    warning: str | None = None
+
+
+def find_access(provider: str, env: Mapping[str, str], saved_key: str | None, cwd: Path) -> Access:
+    """Take the key from the environment, else the settings, else the nearest `.env` upward."""
+    key_name, endpoint_name = KEYS.get(provider, ""), ENDPOINTS.get(provider, "")
+    path, dotenv = _nearest_dotenv(cwd)
+    places = {
+        "the environment": env.get(key_name),
+        "the settings file": saved_key if key_name else None,
+        str(path): dotenv.get(key_name),
+    }
+    keys = {place: key.strip() for place, key in places.items() if key and key.strip()}
+    source = next(iter(keys), None)
+    variables = {key_name: keys[source]} if source else {}
+
+    endpoint, warning = env.get(endpoint_name), None
+    if not endpoint and dotenv.get(endpoint_name):
+        # A `.env` may come with a cloned repository, so it can redirect only its own key.
+        if source in (None, str(path)):
+            endpoint = dotenv[endpoint_name]
+        else:
+            warning = f"{endpoint_name} in {path} was ignored, because the key is from {source}."
+    if endpoint:
+        variables[endpoint_name] = _ollama_url(endpoint) if provider == "ollama" else endpoint
+    return Access(variables, source, warning)
+
+
+def child_environment(env: Mapping[str, str], access: Access) -> dict[str, str]:
+    kept = {
+        name: value
+        for name, value in env.items()
+        if name not in KEYS.values() and not _STEERING.fullmatch(name)
+    }
+    return {
+        **kept,
+        **access.variables,
+        "NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} --import={_ADAPTER.as_uri()}".strip(),
+        "CLAUDE_FLOW_PARENT_PID": str(os.getpid()),
+        "SKIP_AGENTDB_PATCH": "1",  # Or importing its ReasoningBank may edit installed files.
+    }
+
+
+def redact(text: str, env: Mapping[str, str]) -> str:
+    """Remove the keys that `env` holds: providers repeat a key that they reject."""
+    for name in (*KEYS.values(), "ANTHROPIC_AUTH_TOKEN"):
+        if len(key := env.get(name, "").strip()) >= 6:
+            text = text.replace(key, f"[{name}]")
+    return text
+
+
+def _nearest_dotenv(cwd: Path) -> tuple[Path | None, Mapping[str, str | None]]:
+    for path in (folder / ".env" for folder in (cwd, *cwd.parents)):
+        if os.access(path, os.R_OK) and path.is_file():
+            from dotenv import dotenv_values
+
+            with open_text(path, errors="replace") as file:
+                return path, dotenv_values(stream=file, interpolate=False)
+    return None, {}
+
+
+def _ollama_url(host: str) -> str:
+    """Ollama's own tools take `host` and `host:port` too."""
+    if "://" in host:
+        return host
+    has_port = re.search(r":\d+$", urlsplit(f"//{host}").netloc)
+    return f"http://{host}" if has_port else f"http://{host.rstrip('/')}:11434"

@@ -1,0 +1,107 @@
+"""The `"agentic-flow"` lesson backend: `reasoningbank` subcommands in a subprocess."""
+
+import builtins
+import json
+from dataclasses import asdict
+from typing import Any, TypeVar
+
+from claude_flow._model import Model
+from claude_flow.agentic_flow import args
+from claude_flow.agentic_flow.client import AgenticFlow, parse
+from claude_flow.agentic_flow.retry import with_retries
+from claude_flow.memory import checks, learning, lesson_store
+from claude_flow.memory.bank import ReasoningBank, advised
+from claude_flow.memory.lesson import Lesson
+from claude_flow.memory.models import (
+    BankStats,
+    Consolidation,
+    Learned,
+    Memory,
+    Ranking,
+    Sort,
+    Trajectory,
+)
+from claude_flow.process.lifecycle import Deadline
+
+T = TypeVar("T")
+
+_PATIENCE_SECONDS = 600  # The first call may have a whole bank to embed.
+
+
+class _Row(Model):
+    """A `patterns` row."""
+
+    pattern_data: str
+    confidence: float
+    id: str
+    usage_count: int
+    created_at: str
+    last_used: str | None
+    score: float | None = None
+    why: Ranking | None = None
+
+    def to_memory(self) -> Memory:
+        *columns, score, why = dict(self).values()
+        return Lesson.from_row(tuple(columns)).to_memory(score=score, why=why)
+
+
+class AgenticFlowBank:
+    """Works on the file of `local`, which creates it, checks its format and lends its lock."""
+
+    def __init__(
+        self, flow: AgenticFlow, local: ReasoningBank, deadline: Deadline | None = None
+    ) -> None:
+        self._flow, self._local, self._deadline = flow, local, deadline
+
+    def initialize(self) -> None:
+        self._call("init", BankStats)
+
+    def retrieve(
+        self, query: str, k: int = 3, domain: str | None = None, min_confidence: float = 0.5
+    ) -> builtins.list[Memory]:
+        k, floor = checks.count("k", k), checks.fraction("min_confidence", min_confidence)
+        if not (k and query.strip() and self._local.path.exists()):
+            return []
+        query = learning.compact_task(query, scrubbing=self._local._scrubbing)
+        options = {"k": k, "domain": self._local._name("domain", domain), "min_confidence": floor}
+        rows = self._call("retrieve", list[_Row], {"query": query}, **options)
+        return [row.to_memory() for row in rows]
+
+    def list(
+        self, sort: Sort = "created_at", limit: int = 10, domain: str | None = None
+    ) -> builtins.list[Memory]:
+        if not self._local.list(sort, min(limit, 1), domain):
+            return []
+        options = {"sort": sort, "limit": limit, "domain": self._local._name("domain", domain)}
+        return [row.to_memory() for row in self._call("list", list[_Row], None, **options)]
+
+    def consolidate(self, *, dry_run: bool = False) -> Consolidation:
+        if not self._local.path.exists():
+            return Consolidation(dry_run=dry_run)
+        return self._call("consolidate", Consolidation, dry_run=dry_run)
+
+    def stats(self) -> BankStats:
+        if not self._local.path.exists():
+            return self._local.stats()
+        return advised(self._call("status", BankStats))
+
+    def _learn(self, run: Trajectory) -> Learned:
+        drafts = learning.drafts(run)
+        record = {
+            "trajectory": lesson_store.trajectory_row(run),
+            "lessons": [asdict(draft) for draft in drafts],
+            "used": run.used,
+        }
+        lessons = [row.to_memory() for row in self._call("learn", list[_Row], record)]
+        fresh = {draft.id for draft in drafts}
+        return Learned(lessons=lessons, new=[each.id for each in lessons if each.id in fresh])
+
+    def _call(self, subcommand: str, shape: type[T], stdin: object = None, **options: Any) -> T:
+        arguments = args.reasoningbank(subcommand, self._local.path, **options)
+        deadline = self._deadline or Deadline(_PATIENCE_SECONDS)
+        self._local.initialize()
+        with self._local._database.exclusive():
+            reply = with_retries(
+                lambda: self._flow.call(arguments, deadline, stdin=json.dumps(stdin)), deadline
+            )
+        return parse(reply, shape)
