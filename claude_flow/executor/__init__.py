@@ -1,0 +1,1 @@
+"""Running agents. `loop` is the whole run; `blocking` and `asynchronous` are its two fronts."""

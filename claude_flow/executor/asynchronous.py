@@ -1,0 +1,92 @@
+"""`AsyncAgentExecutor`: the same loop, on a thread, so that the event loop is never blocked."""
+
+import asyncio
+import functools
+import threading
+from collections.abc import Callable, Coroutine, Mapping
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from claude_flow._files import StrPath
+from claude_flow.executor.blocking import AgentExecutor
+from claude_flow.executor.streams import WIND_DOWN_SECONDS, AsyncStream, beside_loop
+from claude_flow.hooks import HooksManager
+from claude_flow.models import Backend, Options
+from claude_flow.process.lifecycle import cancellation
+from claude_flow.process.runners import CommandSpec, Runner
+from claude_flow.settings import ProviderManager
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _awaitable(
+    method: Callable[Concatenate[AgentExecutor, P], T],
+) -> Callable[Concatenate["AsyncAgentExecutor", P], Coroutine[Any, Any, T]]:
+    """Cancelling ends the method's children, and waits for that before it is passed on."""
+
+    @functools.wraps(method)
+    async def call(self: "AsyncAgentExecutor", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        cancel = threading.Event()
+
+        def work() -> T:
+            cancellation.set(cancel)
+            return method(self._executor, *args, **kwargs)
+
+        outcome = asyncio.wrap_future(beside_loop(work))
+        try:
+            return await asyncio.shield(outcome)
+        except asyncio.CancelledError as error:
+            cancel.set()
+            await asyncio.wait([outcome], timeout=WIND_DOWN_SECONDS)
+            if outcome.done() and not outcome.exception():
+                error.result = outcome.result()  # type: ignore[attr-defined]
+            raise
+
+    return call
+
+
+class AsyncAgentExecutor:
+    """`AgentExecutor` for asyncio, and the drop-in for claude-flow's JS executor."""
+
+    def __init__(
+        self,
+        hooks_manager: HooksManager | None = None,
+        *,
+        command: CommandSpec | None = None,
+        runner: Runner | None = None,
+        memory_backend: Backend = "embedded",
+        settings: ProviderManager | StrPath | None = None,
+        cwd: StrPath | None = None,
+        env: Mapping[str, str] | None = None,
+    ) -> None:
+        self._executor = AgentExecutor(
+            hooks_manager,
+            command=command,
+            runner=runner,
+            memory_backend=memory_backend,
+            settings=settings,
+            cwd=cwd,
+            env=env,
+        )
+
+    def stream(self, options: Options | None = None, /, **more: Any) -> AsyncStream:
+        """Iterate over the answer as it arrives, then read `.result`."""
+        return AsyncStream(self._executor._prepare(options, more))
+
+    execute = _awaitable(AgentExecutor.execute)
+    feedback = _awaitable(AgentExecutor.feedback)
+    execute_many = executeMany = _awaitable(AgentExecutor.execute_many)
+    list_agents = listAgents = _awaitable(AgentExecutor.list_agents)
+    get_agent_info = getAgentInfo = _awaitable(AgentExecutor.get_agent_info)
+    initialize_memory = initializeMemory = _awaitable(AgentExecutor.initialize_memory)
+    retrieve_memories = retrieveMemories = _awaitable(AgentExecutor.retrieve_memories)
+    learn_from_execution = learnFromExecution = _awaitable(AgentExecutor.learn_from_execution)
+    consolidate_memories = consolidateMemories = _awaitable(AgentExecutor.consolidate_memories)
+    get_memory_stats = getMemoryStats = _awaitable(AgentExecutor.get_memory_stats)
+
+
+def create_executor(hooks_manager: HooksManager | None = None) -> AsyncAgentExecutor:
+    return AsyncAgentExecutor(hooks_manager)
+
+
+createExecutor = create_executor

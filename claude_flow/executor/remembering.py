@@ -1,0 +1,139 @@
+"""Memory's part of one run: recall before it, learning after it. Neither can break the run."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from claude_flow._model import explain
+from claude_flow.config import ReasoningBankConfig
+from claude_flow.executor.attempts import Attempts
+from claude_flow.executor.memories import Stores
+from claude_flow.executor.reflection import reflect
+from claude_flow.memory import learning, prompt, text
+from claude_flow.memory.models import Learned, Memory, MemoryEntry, Trajectory
+from claude_flow.memory.note_store import RUN_KEY_PREFIX
+from claude_flow.models import AgentExecutionResult
+
+T = TypeVar("T")
+
+# Failures that say something about the task. A missing key or a rate limit does not.
+_INSTRUCTIVE = ("empty", "invalid_output", "refused", "too_large", "verification")
+_MAX_NOTES = 3
+log = logging.getLogger("claude_flow")
+
+
+def recall(run: Attempts, stores: Stores) -> prompt.Recall:
+    options, config = run.job.options, run.job.config.reasoningbank
+    k = given(options.memory_retrieval_k, config.retrieval_k)
+    floor = given(options.memory_min_confidence, config.min_confidence)
+    lessons: list[Memory] = []
+    notes: list[MemoryEntry] = []
+    with _forgiven(run, "Recall"):
+        lessons = stores.lessons(run.deadline).retrieve(
+            options.task, k, options.memory_domain, floor
+        )
+    with _forgiven(run, "Recall"):
+        ids = [lesson.id for lesson in lessons]
+        notes = stores.notes._recall(options.task, options.memory_domain, ids, min(k, _MAX_NOTES))
+
+    recalled = prompt.recall(lessons, notes)
+    run.result.memories_retrieved = len(recalled.lessons)
+    run.result.memories_used = [lesson.id for lesson in recalled.lessons]
+    run.result.notes_used = [note.memory_id for note in recalled.notes]
+    return recalled
+
+
+def learn(run: Attempts, stores: Stores) -> None:
+    job, result = run.job, run.result
+    options, config = job.options, job.config.reasoningbank
+    with _forgiven(run, "Learning"):
+        record = trajectory(job.task_id, result, result.memories_used)
+        record.answer, record.domain = run.answer(), options.memory_domain
+        record.corrections = [
+            prompt.without_echo(r, run.prompt, result.task) for r in result.rejections
+        ]
+        record.teaches &= options.memory_learning
+        if options.memory_reflect and record.teaches:
+            with _forgiven(run, "Reflection"):
+                reflect(record, run.consult)
+        record = learning.compact(record, scrubbing=config.pii_scrubbing)
+        learned = stores.lessons()._learn(record)
+        if not options.memory_learning:
+            return
+        result.lessons, result.new_memory_ids = learned.lessons, learned.new
+        result.memory_learned = bool(learned.lessons)
+        result.memory_verdict = "success" if record.success else "failure"
+        result.memory_confidence = record.confidence
+        with _forgiven(run, "Writing notes"):
+            _write_notes(run, stores, record, learned)
+        with _forgiven(run, "Consolidation"):
+            count_task(stores, config, options.memory_consolidate_every)
+
+
+def trajectory(task_id: str, result: AgentExecutionResult, used: list[str]) -> Trajectory:
+    checked = result.verified is not None
+    if result.success:
+        teaches = checked or not result.truncated
+    else:
+        ran_long = result.error_kind == "timeout" and bool(result.output) and result.attempts == 1
+        teaches = checked or ran_long or result.error_kind in (None, *_INSTRUCTIVE)
+    return Trajectory(
+        **result.model_dump(include={"agent", "task", "success", "error", "error_kind"}),
+        **result.model_dump(include={"provider", "model", "tokens", "cost", "duration"}),
+        task_id=task_id,
+        answer=result.output,
+        verified=checked,
+        corrections=result.rejections,
+        teaches=teaches,
+        used=used,
+        # What was recalled answers for the first attempt. Later ones had the feedback.
+        credit=(result.success and not result.rejections) if checked else None,
+    )
+
+
+def count_task(stores: Stores, config: ReasoningBankConfig, every: int | None = None) -> None:
+    if (every or config.auto_consolidate) and stores.bank._count_task(
+        every or config.consolidate_every
+    ):
+        stores.lessons().consolidate()
+
+
+def _write_notes(run: Attempts, stores: Stores, record: Trajectory, learned: Learned) -> None:
+    """Leave what was verified and what was tried, for other agents and for a restarted job."""
+    if not (record.verified and learned.lessons):
+        return
+    key, task = RUN_KEY_PREFIX + learned.lessons[0].id, text.clip(record.task, 300)
+
+    def short(words: str) -> str:
+        return learning.excerpt(words, 600, scrubbing=not record.verbatim)
+
+    notes = [
+        ("error", f"Rejected for: {task}\nAnswer: {short(answer)}\nWhy: {short(why)}", short(why))
+        for answer, why in zip(run.rejected, run.result.rejections, strict=True)
+    ]
+    if record.success:
+        notes.append(("result", f"Verified for: {task}\nAnswer: {record.answer}", ""))
+    written = {note.content for note in stores.notes._keyed(key)}
+    for type, content, feedback in dict.fromkeys(notes):
+        if content not in written:
+            metadata = {"task_id": record.task_id} | ({"feedback": feedback} if feedback else {})
+            stores.notes.write(record.agent, content, type, key, metadata, domain=record.domain)
+
+
+def given(option: T | None, setting: T) -> T:
+    return setting if option is None else option
+
+
+@contextmanager
+def _forgiven(run: Attempts, step: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = explain(error) if isinstance(error, ValidationError) else str(error)
+        warning = f"{step} was skipped: {cause}"
+        if warning not in run.result.warnings:
+            log.warning("%s", warning)
+        run.warn(warning)

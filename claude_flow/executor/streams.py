@@ -1,0 +1,126 @@
+"""A run's answer as an iterator. The run has its own thread, so its deadline holds unattended."""
+
+import asyncio
+import threading
+import weakref
+from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Self, TypeVar
+
+from claude_flow._threads import in_thread
+from claude_flow.errors import ClaudeFlowError
+from claude_flow.executor.loop import Run
+from claude_flow.hooks import event_loop
+from claude_flow.models import AgentExecutionResult
+
+T = TypeVar("T")
+
+WIND_DOWN_SECONDS = 10
+"""How long to wait for a cancelled run. Only the caller's own hook or check can take this long."""
+
+
+class _Streaming:
+    def __init__(self, run: Run) -> None:
+        self._run, self._cancel = run, threading.Event()
+        self._future: Future[AgentExecutionResult] | None = None
+        self._ended = False
+        weakref.finalize(self, self._cancel.set)
+
+    @property
+    def result(self) -> AgentExecutionResult:
+        """The result, once the stream has ended or been closed."""
+        if not (self._future and self._future.done()):
+            raise ClaudeFlowError("The stream has not ended. Read it to the end, or close it.")
+        return self._future.result()
+
+    def _work(self, put: Callable[[str | None], None]) -> Callable[[], AgentExecutionResult]:
+        run, cancel = self._run, self._cancel  # Not `self`, which must be free to be collected.
+        return lambda: run(cancel, put)
+
+
+class Stream(_Streaming):
+    """Pieces of the answer as they arrive. Leaving the loop or the `with` block ends the run."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._pieces = pieces = SimpleQueue[str | None]()
+        self._future = in_thread(self._work(pieces.put))
+        self._future.add_done_callback(lambda _: pieces.put(None))
+
+    def __iter__(self) -> Iterator[str]:
+        try:
+            while (piece := next(self, None)) is not None:
+                yield piece
+        finally:
+            self.close()
+
+    def __next__(self) -> str:
+        if self._ended or (piece := self._pieces.get()) is None:
+            self._ended = True
+            raise StopIteration(self.result)
+        return piece
+
+    def close(self) -> None:
+        self._cancel.set()
+        assert self._future
+        wait([self._future], WIND_DOWN_SECONDS)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+
+class AsyncStream(_Streaming):
+    """The same for `async for`. The run starts with the first read."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self._pieces = asyncio.Queue[str | None]()
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        try:
+            while (piece := await anext(self, None)) is not None:
+                yield piece
+        finally:
+            await self.aclose()
+
+    async def __anext__(self) -> str:
+        if self._future is None:
+            loop, pieces = asyncio.get_running_loop(), self._pieces
+
+            def put(piece: str | None) -> None:
+                with suppress(RuntimeError):  # The loop has closed.
+                    loop.call_soon_threadsafe(pieces.put_nowait, piece)
+
+            self._future = beside_loop(self._work(put))
+            self._future.add_done_callback(lambda _: put(None))
+        if self._ended or (piece := await self._pieces.get()) is None:
+            self._ended = True
+            raise StopAsyncIteration(self.result)
+        return piece
+
+    async def aclose(self) -> None:
+        self._cancel.set()
+        if self._future:
+            await asyncio.wait([asyncio.wrap_future(self._future)], timeout=WIND_DOWN_SECONDS)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+
+def beside_loop(function: Callable[[], T]) -> Future[T]:
+    """Start work on a thread whose async hooks and checks come back to the running loop."""
+    loop = asyncio.get_running_loop()
+
+    def work() -> T:
+        event_loop.set(loop)
+        return function()
+
+    return in_thread(work)

@@ -1,0 +1,172 @@
+"""The options of a run, and its result."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
+from pydantic.alias_generators import to_snake
+
+from claude_flow._model import Model
+from claude_flow.errors import AgentError, ErrorKind, InvalidInputError
+from claude_flow.memory.models import Memory, Outcome
+
+MAX_TASK_BYTES = 10 * 2**20
+
+Provider = Literal["anthropic", "openrouter", "gemini", "ollama", "onnx"]
+OutputFormat = Literal["text", "json", "markdown"]
+Backend = Literal["embedded", "agentic-flow"]
+Verdict = bool | tuple[bool, str | None]
+
+
+def _name(value: str) -> str:
+    if not value.strip() or len(value) > 256 or not value.isprintable():
+        raise ValueError("must be 1 to 256 printable characters")
+    return value
+
+
+Name = Annotated[str, AfterValidator(_name)]
+Count = Annotated[StrictInt, Field(ge=1)]
+Confidence = Annotated[StrictFloat, Field(ge=0, le=1)]
+
+
+class AgentExecutionResult(Model):
+    """What came of a run. A failed run is a result too."""
+
+    success: bool
+    output: str = ""
+    error: str | None = None
+    provider: str = ""
+    model: str = ""
+    tokens: int | None = None
+    cost: float | None = None
+    duration: int = 0
+    agent: str
+    task: str
+
+    memory_enabled: bool = False
+    memories_retrieved: int = 0
+    memories_used: list[str] = Field(default_factory=list)
+    memory_learned: bool = False
+    memory_verdict: Outcome | None = None
+    memory_confidence: float | None = None
+    new_memory_ids: list[str] = Field(default_factory=list)
+
+    task_id: str | None = None
+    notes_used: list[int] = Field(default_factory=list)
+    error_kind: ErrorKind | None = None
+    exit_code: int | None = None
+    stderr: str = ""
+    truncated: bool = False
+    verified: bool | None = None
+    attempts: int = 0
+    rejections: list[str] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
+    lessons: list[Memory] = Field(default_factory=list, exclude=True, repr=False)
+
+    def raise_for_error(self) -> Self:
+        """Raise `AgentError` if the run failed."""
+        if self.success:
+            return self
+        raise AgentError(
+            self.error or "The run failed.",
+            self.error_kind or "crashed",
+            exit_code=self.exit_code,
+            stderr=self.stderr,
+        )
+
+
+Verifier = Callable[[AgentExecutionResult], Verdict | Awaitable[Verdict]]
+
+
+class AgentExecutionOptions(Model):
+    """One run. An option left as None takes its value from the settings."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    agent: Name
+    task: str
+    provider: Provider | None = None
+    model: Name | None = None
+    temperature: Annotated[StrictFloat, Field(ge=0, le=2)] | None = None
+    max_tokens: Count | None = None
+    output_format: OutputFormat | None = None
+    stream: StrictBool = False
+    verbose: StrictBool = False
+    retry_on_error: StrictBool = False
+    timeout: Annotated[StrictFloat, Field(gt=0)] = 300_000
+
+    enable_memory: StrictBool | None = None
+    memory_database: Path | None = None
+    memory_retrieval_k: Annotated[StrictInt, Field(ge=0, le=100)] | None = None
+    memory_learning: StrictBool = True
+    memory_consolidate_every: Count | None = None
+    memory_min_confidence: Confidence | None = None
+    memory_domain: Name | None = None
+    memory_task_id: Name | None = None
+    memory_reflect: StrictBool = False
+
+    verify: Verifier | str | list[str] | None = None
+    attempts: Annotated[StrictInt, Field(ge=1, le=100)] = 1
+
+    @field_validator("task")
+    @classmethod
+    def _usable_task(cls, task: str) -> str:
+        try:
+            too_large = len(task) > MAX_TASK_BYTES or len(task.encode()) > MAX_TASK_BYTES
+        except UnicodeEncodeError:
+            raise ValueError("must be valid Unicode") from None
+        if too_large:
+            raise ValueError("is over the limit of 10 MB")
+        if not task.strip():
+            raise ValueError("must not be blank")
+        return task
+
+    @field_validator("verify", mode="plain")
+    @classmethod
+    def _usable_verifier(cls, verify: Any) -> Any:
+        if verify is None or callable(verify):
+            return verify
+        from claude_flow.process.runners import split_command
+
+        try:
+            args = split_command(verify)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"must be a function or a command ({error})") from None
+        if not "".join(args).strip() or "\0" in "".join(args):
+            raise ValueError("must be a function or a command")
+        return args
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, data: Any) -> Any:
+        """None means "not given", as `undefined` does in JavaScript."""
+        if not isinstance(data, Mapping):
+            return data
+        known = cls.model_fields
+        return {k: v for k, v in data.items() if v is not None or to_snake(str(k)) not in known}
+
+
+Options = AgentExecutionOptions | Mapping[str, Any]
+
+
+def parse_options(options: Options | None, more: Mapping[str, Any]) -> AgentExecutionOptions:
+    """An options object or mapping, with keyword arguments laid over it."""
+    if isinstance(options, AgentExecutionOptions):
+        if not more:
+            return options
+        options = dict(options)
+    if not isinstance(options, Mapping | None):
+        raise InvalidInputError("Pass a mapping of options, or keywords: agent=..., task=...")
+    replaced = set(map(to_snake, more))
+    kept = {k: v for k, v in (options or {}).items() if to_snake(str(k)) not in replaced}
+    return AgentExecutionOptions._checked(kept | dict(more))
