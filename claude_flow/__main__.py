@@ -1,0 +1,3 @@
+from claude_flow.cli import main
+
+main()

@@ -1,0 +1,47 @@
+"""The `claude-flow` command. Each command imports what it needs, so that all start quickly."""
+
+import logging
+import os
+import signal
+import sys
+
+import click
+
+from claude_flow.cli import agent, config, demo, lessons, notes, system, terminal
+from claude_flow.cli.commands import Group
+from claude_flow.errors import ClaudeFlowError, InvalidInputError
+
+
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="claude-flow")
+def cli() -> None:
+    """Run agentic-flow agents, with a memory that carries lessons between runs."""
+
+
+agent.agent.add_command(lessons.memory)
+for command in (agent.agent, config.config, demo.demo, notes.memory):
+    cli.add_command(command)
+for command in (system.setup, system.doctor, system.mcp):
+    cli.add_command(command)
+
+
+def main() -> None:
+    terminal.prepare()
+    logging.getLogger("claude_flow").addHandler(terminal.LogHandler())
+    logging.getLogger("claude_flow").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ends children, as Ctrl-C does.
+    try:
+        code = cli(prog_name="claude-flow", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        code = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 141
+    except (ClaudeFlowError, OSError) as error:
+        terminal.note(f"Error: {error}")
+        code = 2 if isinstance(error, InvalidInputError) else 1
+    sys.exit(code)

@@ -1,0 +1,97 @@
+"""`claude-flow demo`: a convention is learned from a failed check, then recalled."""
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from claude_flow.cli import terminal
+from claude_flow.cli.commands import Command
+from claude_flow.cli.system import ensure_installed
+
+if TYPE_CHECKING:
+    from claude_flow.models import AgentExecutionResult
+    from claude_flow.testing import Request, Response
+
+_RULE = "In this project every table name starts with shop_."
+_STORY = (
+    ("Write the SQL to create a table of customers", "The agent has not been told the rule."),
+    (
+        "Write the SQL to create a table of invoices",
+        "A similar task, which recalls the correction.",
+    ),
+    ("Explain what a rebase does in git", "An unrelated task, which has nothing to recall."),
+)
+
+
+@click.command(cls=Command)
+@click.option("--provider", help="Use a real provider. Its usual prices apply.")
+@click.option("--model", help="The model to use with --provider.")
+def demo(provider: str | None, model: str | None) -> None:
+    """Watch an agent learn from a failed check. Needs no key."""
+    from claude_flow.cli.run_report import run_and_report
+    from claude_flow.models import parse_options
+
+    parse_options({"agent": "coder", "task": "-", "provider": provider, "model": model}, {})
+    terminal.say(
+        f"This demo calls a real model on {provider}."
+        if provider
+        else "This demo uses a scripted model on loopback, not a real one: it needs no key and\n"
+        "shows nothing about any model's skill. agentic-flow and the memory are real.",
+        f'A check on each SQL answer enforces one rule: "{_RULE}"',
+    )
+    ensure_installed()
+    results = []
+    with (
+        TemporaryDirectory(prefix="claude-flow-demo-") as folder,
+        _model(provider, folder) as setup,
+    ):
+        for task, comment in _STORY:
+            terminal.say("", f'▶ coder: "{task}"', f"  {comment}")
+            options = {"agent": "coder", "task": task, "provider": provider, "model": model}
+            memory = {"enable_memory": True, "memory_database": Path(folder, "memory.db")}
+            check = {"verify": _follows_rule, "attempts": 3} if "SQL" in task else {}
+            results.append(run_and_report(parse_options(options, memory | check), **setup))
+            if results[-1].error_kind not in (None, "verification"):
+                break
+    terminal.report(
+        [result.to_dict() for result in results],
+        "",
+        'The demo\'s memory is gone. Next: claude-flow agent run coder "your task" --enable-memory',
+    )
+    if not results[-1].success:
+        sys.exit(1)
+
+
+@contextmanager
+def _model(provider: str | None, folder: str) -> Iterator[dict[str, Any]]:
+    """The executor's arguments. The scripted model is kept apart from the user's settings."""
+    if provider:
+        yield {}
+        return
+    from claude_flow.testing import ScriptedProvider
+
+    os.environ.setdefault("CLAUDE_FLOW_SEMANTIC", "0")  # No download for three tasks.
+    with ScriptedProvider(_scripted_answer) as scripted:
+        yield {"env": scripted.env, "cwd": folder, "settings": Path(folder, "settings.json")}
+
+
+def _scripted_answer(request: "Request") -> "Response":
+    """Follows the rule only when the prompt states it, so memory decides the outcome."""
+    from claude_flow.testing import Response
+
+    text = "A rebase replays your commits on top of another branch."
+    if table := re.search(r"table of (\w+)$", request.prompt):
+        prefix = "shop_" if _RULE in request.prompt else ""
+        text = f"CREATE TABLE {prefix}{table[1]} (id INTEGER PRIMARY KEY);"
+    return Response(text, tokens=None)
+
+
+def _follows_rule(result: "AgentExecutionResult") -> tuple[bool, str]:
+    return bool(re.search(r"(?i)create table\W+(if not exists\W+)?shop_", result.output)), _RULE

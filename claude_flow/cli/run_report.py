@@ -1,0 +1,95 @@
+"""A run as the terminal shows it: what was recalled, the answer, and what was learned."""
+
+import sys
+import threading
+from typing import Any
+
+from claude_flow.cli import terminal
+from claude_flow.executor.blocking import AgentExecutor
+from claude_flow.models import AgentExecutionOptions, AgentExecutionResult
+
+
+def run_and_report(
+    options: AgentExecutionOptions, *, quiet: bool = False, **executor: Any
+) -> AgentExecutionResult:
+    with terminal.progress() as progress:
+        view = _View(options, progress, quiet)
+        run = AgentExecutor(view, **executor)._prepare(options, {})
+        try:
+            result = run(threading.Event(), view.write if options.stream else None)
+        except KeyboardInterrupt as interrupt:
+            if partial := getattr(interrupt, "result", None):
+                view.finish(partial)
+                terminal.report(partial.to_dict())
+            raise
+        view.finish(result)
+    return result
+
+
+class _View:
+    def __init__(
+        self, options: AgentExecutionOptions, progress: terminal.Progress, quiet: bool
+    ) -> None:
+        self._options, self._progress, self._quiet = options, progress, quiet
+        self._last_written = ""
+
+    def trigger(self, event: str, payload: Any) -> None:
+        if event != "pre-agent-execute":
+            return
+        if payload.memory_enabled:
+            self._status(f"🧠 Retrieved {len(payload.memories)} relevant memories")
+        for number, lesson in enumerate(payload.memories, 1):
+            title = terminal.one_line(lesson.title)
+            self._status(f"   Memory {number}: {title} (confidence: {lesson.confidence:.2f})")
+        self._progress.start(f"Running {payload.agent} on {payload.provider}")
+
+    def write(self, text: str) -> None:
+        """A pipe gets the answer exactly; a terminal gets it without control codes."""
+        self._progress.stop()
+        if text and not terminal.wants_json():
+            print(terminal.safe(text) if sys.stdout.isatty() else text, end="", flush=True)
+            self._last_written = text[-1]
+
+    def finish(self, result: AgentExecutionResult) -> None:
+        self._progress.stop()
+        if not self._last_written:
+            self._history(result)
+            self.write(result.output)
+        if self._last_written not in ("", "\n"):
+            self.write("\n")
+        if self._options.verbose and result.stderr:
+            terminal.note(result.stderr)
+        for warning in result.warnings:
+            terminal.warn(warning)
+        if result.success:
+            self._status(f"✅ Task completed successfully ({_figures(result)})")
+        else:
+            terminal.note(f"❌ Task failed ({result.error_kind}): {result.error}")
+        self._learned(result)
+
+    def _history(self, result: AgentExecutionResult) -> None:
+        if result.notes_used:
+            self._status(f"📝 Used shared notes: {', '.join(map(str, result.notes_used))}")
+        for number, feedback in enumerate(result.rejections[: result.attempts - 1], 1):
+            self._status(f"🔁 Attempt {number} was rejected: {terminal.one_line(feedback, 200)}")
+
+    def _learned(self, result: AgentExecutionResult) -> None:
+        for lesson in result.lessons:
+            verb = "Learned 1 new" if lesson.id in result.new_memory_ids else "Updated 1"
+            self._status(f'📚 {verb} memory: "{terminal.one_line(lesson.title)}"')
+        if result.task_id:
+            self._status(f"   Task id: {result.task_id}")
+
+    def _status(self, line: str) -> None:
+        if not self._quiet:
+            terminal.say(line)
+
+
+def _figures(result: AgentExecutionResult) -> str:
+    figures = [
+        result.verified and f"verified on attempt {result.attempts}",
+        f"{result.duration / 1000:.1f} s",
+        result.tokens and f"{result.tokens:,} tokens",
+        result.cost and f"${result.cost:.4f}",
+    ]
+    return ", ".join(str(figure) for figure in figures if figure)

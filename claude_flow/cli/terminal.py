@@ -1,0 +1,118 @@
+"""Printing. Stored and model-written text is shown as text, never obeyed by the terminal."""
+
+import io
+import json
+import logging
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+import click
+
+_CONTROL = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def prepare() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+
+
+def safe(text: str) -> str:
+    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def one_line(text: str, limit: int = 100) -> str:
+    from claude_flow.memory.text import headline
+
+    return safe(headline(text, limit))
+
+
+def wants_json() -> bool:
+    return bool(click.get_current_context().meta.get("json"))
+
+
+def say(*lines: str) -> None:
+    """For people: left out under `--json`."""
+    if not wants_json():
+        print(safe("\n".join(lines)), flush=True)
+
+
+def report(data: object, *lines: str) -> None:
+    """The data under `--json`, and otherwise the lines."""
+    if wants_json():
+        print(json.dumps(data, indent=2))
+    elif lines:
+        say(*lines)
+
+
+def note(message: str) -> None:
+    print(safe(message), file=sys.stderr, flush=True)
+
+
+@cache
+def warn(message: str) -> None:
+    """Once, though a warning may come both by the log and on the result."""
+    note(f"Warning: {message}")
+
+
+class LogHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        (warn if record.levelno >= logging.WARNING else note)(record.getMessage())
+
+
+def table(data: object, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    if wants_json() or not rows:
+        report(data, "Nothing found.")
+        return
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    grid = Table(*headings, box=None, pad_edge=False)
+    for column in grid.columns:
+        column.overflow = "fold"
+    for row in rows:
+        grid.add_row(*(Text(one_line("" if cell is None else str(cell), 160)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 400).print(grid)
+
+
+class Progress:
+    """A spinner with the time taken, on stderr, when that is a terminal."""
+
+    def __init__(self) -> None:
+        self._stop: Callable[[], None] = lambda: None
+
+    def start(self, message: str) -> None:
+        self.stop()
+        if not sys.stderr.isatty():
+            return
+        from rich import progress
+        from rich.console import Console
+
+        spinner = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.TextColumn("{task.description}", markup=False),
+            progress.TimeElapsedColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+        spinner.add_task(safe(message), total=None)
+        spinner.start()
+        self._stop = spinner.stop
+
+    def stop(self) -> None:
+        stop, self._stop = self._stop, lambda: None
+        stop()
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    spinner = Progress()
+    try:
+        yield spinner
+    finally:
+        spinner.stop()
