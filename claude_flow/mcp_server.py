@@ -108,6 +108,8 @@ def create_server(notes: MemoryStore, bank: ReasoningBank, *, verbose: bool = Fa
 
 
 def _note(note: MemoryEntry, start: int = 0, length: int = _PREVIEW) -> dict[str, Any]:
+    while len(_json(note.content[start : start + length])) > _PAGE + _PREVIEW:
+        length //= 2  # JSON's escapes can make a text six times as long.
     shown = note.to_dict() | {"content": note.content[start : start + length]}
     if len(note.content) > start + length:
         shown |= {"truncated": True, "next_offset": start + length}

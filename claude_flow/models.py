@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     ConfigDict,
     Field,
     StrictBool,
@@ -31,6 +32,12 @@ Verdict = bool | tuple[bool, str | None]
 def _name(value: str) -> str:
     if not value.strip() or len(value) > 256 or not value.isprintable():
         raise ValueError("must be 1 to 256 printable characters")
+    return value
+
+
+def _path(value: Any) -> Any:
+    if isinstance(value, str | Path) and (value == "" or "\0" in str(value)):
+        raise ValueError("must be the path of a file")
     return value
 
 
@@ -106,7 +113,7 @@ class AgentExecutionOptions(Model):
     timeout: Annotated[StrictFloat, Field(gt=0)] = 300_000
 
     enable_memory: StrictBool | None = None
-    memory_database: Path | None = None
+    memory_database: Annotated[str | Path | None, BeforeValidator(_path)] = None
     memory_retrieval_k: Annotated[StrictInt, Field(ge=0, le=100)] | None = None
     memory_learning: StrictBool = True
     memory_consolidate_every: Count | None = None

@@ -1,5 +1,6 @@
 """What the adapter prints, as models, and the reader that collects it. Unknown fields are fine."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -11,6 +12,7 @@ from claude_flow.errors import AgentError, ErrorKind
 
 MAX_ANSWER_BYTES = 64 * 2**20
 _MAX_LINE_BYTES = 3 * MAX_ANSWER_BYTES  # Room for JSON's escapes.
+_EVENT_LINE = re.compile(rb'^\{"event".*\n', re.MULTILINE)
 
 
 class Usage(Model):
@@ -91,11 +93,12 @@ class EventReader:
         return "".join(self._pieces)
 
     def feed(self, chunk: bytes) -> None:
-        *ends, rest = chunk.split(b"\n")
-        for end in ends:
-            self._line += end
-            self._read(self._line)
-            self._line.clear()
+        whole, newline, rest = chunk.rpartition(b"\n")
+        if newline:
+            lines, self._line = self._line + whole + newline, bytearray()
+            self._stray += len(lines)
+            for found in _EVENT_LINE.finditer(lines):
+                self._read(found[0])
         self._line += rest
         if len(self._line) > _MAX_LINE_BYTES or self._stray > MAX_ANSWER_BYTES:
             raise AgentError("The output is over the limit of 64 MB.", "too_large")
@@ -103,18 +106,16 @@ class EventReader:
     def close(self) -> None:
         self.feed(b"\n")
 
-    def _read(self, line: bytearray) -> None:
+    def _read(self, line: bytes) -> None:
+        if self.last is not None:
+            return
+        self._stray -= len(line)
         try:
-            event = Event.model_validate_json(line) if line.startswith(b"{") else None
-        except ValidationError:
-            event = None
-        if event is None:
-            self._stray += len(line) + 1
-            if line.startswith(b'{"event"') and self.last is None:
-                # Text may have been lost, so a later `done` must not count.
-                message = "A line of the adapter's reply was not valid."
-                self.last = Event(event="error", kind="protocol", message=message)
-        elif event.event == "ready":
+            event = Event.model_validate_json(line)
+        except ValidationError:  # Text may have been lost, so a later `done` must not count.
+            message = "A line of the adapter's reply was not valid."
+            event = Event(event="error", kind="protocol", message=message)
+        if event.event == "ready":
             self.version = event.version
             if self._on_ready:
                 self._on_ready()
@@ -122,5 +123,5 @@ class EventReader:
             self._pieces.append(event.text)
             if self._on_text:
                 self._on_text(event.text)
-        elif self.last is None:
+        else:
             self.last = event

@@ -21,12 +21,12 @@ def locate(
     A relative setting names the nearest existing file up to the repository root, or a new one at
     that root. Outside a repository it starts from the working folder.
     """
-    if given == ":memory:":
-        return Path(given)
+    if str(given) == ":memory:":
+        return Path(":memory:")
     cwd = cwd or Path.cwd()
     if chosen := given or env.get("CLAUDE_FLOW_DB_PATH"):
-        return cwd / Path(chosen).expanduser()
-    relative = Path(setting).expanduser()
+        return cwd / _expand(chosen)
+    relative = _expand(setting)
     nearest = None
     for folder in (cwd, *cwd.parents):
         if nearest is None and os.access(folder / relative, os.F_OK):
@@ -34,3 +34,7 @@ def locate(
         if os.access(folder / ".git", os.F_OK):
             return nearest or folder / relative
     return cwd / relative
+
+
+def _expand(path: StrPath) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111 (`Path` raises for an unknown `~name`)

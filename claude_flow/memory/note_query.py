@@ -8,7 +8,7 @@ from claude_flow.memory.search_index import MAX_QUERY_CHARACTERS
 
 _TOKEN = re.compile(r'"[^"]*"\*?|[^\s"]+')
 _OPERATORS = ("AND", "OR", "NOT")
-_MAX_TOKENS = 200
+_MAX_WORDS = 64  # FTS5 holds a position list for every word of a phrase.
 
 # FTS5 stems a prefix too, so `runni*` misses "running" and `deploy*` misses "deployment". Trying
 # the prefix with each ending that fits brings those words back.
@@ -28,7 +28,7 @@ class _Clause:
         if self.words and not all_words:
             # A required term makes this always true, so that the words only rank.
             terms.append(f"({' OR '.join(self.required[:1] + self.words)})")
-        positive = " AND ".join(terms)
+        positive = " AND ".join(dict.fromkeys(terms))
         return f"(({positive}) NOT ({' OR '.join(self.excluded)}))" if self.excluded else positive
 
 
@@ -41,8 +41,11 @@ class NoteQuery:
 
 
 def parse(typed: str) -> NoteQuery:
-    typed = typed[:MAX_QUERY_CHARACTERS]
-    tokens = [token for token in _TOKEN.findall(typed) if text.words(token)][:_MAX_TOKENS]
+    tokens, room = [], _MAX_WORDS
+    for token in _TOKEN.findall(typed[:MAX_QUERY_CHARACTERS]):
+        if room > 0 and (count := len(text.words(token))):
+            tokens.append(token)
+            room -= count
     if not tokens:
         return NoteQuery("", [])
     clauses, operator, previous = [_Clause()], "", ""
@@ -97,4 +100,4 @@ def _term(token: str) -> tuple[str, bool]:
 
 
 def _phrase(words: list[str]) -> str:
-    return f'"{" ".join(words)}"'
+    return f'"{" ".join(words[:_MAX_WORDS])}"'

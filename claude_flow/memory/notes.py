@@ -188,9 +188,7 @@ def checked_note(
     metadata = {} if metadata is None else metadata
     return {
         "type": _checked_type(type),
-        "agent_id": checks.label(
-            "agent_id", checks.text("agent_id", agent_id), scrubbing=scrubbing
-        ),
+        "agent_id": checks.label("agent_id", agent_id or "", scrubbing=scrubbing),
         "key": checks.label("key", key or None, scrubbing=scrubbing),
         "domain": checks.label("domain", domain, scrubbing=scrubbing),
         "content": clean(checks.text("content", content)),
