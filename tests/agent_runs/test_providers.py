@@ -1,0 +1,143 @@
+"""Through the real agentic-flow, on each provider's wire format."""
+
+import json
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+
+from claude_flow.testing import Response
+from tests.support import PROVIDERS, children
+
+AWKWARD = '\ufeff--help "$HOME" `date` $(id) 50% & more\r\n\n😀 \0 \\n '
+RULE = "═" * 39
+
+
+@pytest.fixture(params=PROVIDERS)
+def provider(request):
+    return request.param
+
+
+def test_task_answer_and_options_are_exact(model, run, provider):
+    answer = f"  café 雪 😀\n\n{RULE}\n\n✅ Completed!\ndata: [DONE]\nHTTP 429 means rate limit\n"
+    model.script(Response(answer, tokens=(11, 7), packet_size=5))
+    result = run(AWKWARD, provider=provider, model="claude-x/y", temperature=0, max_tokens=77)
+
+    assert (result.success, result.output, result.tokens) == (True, answer, 18)
+    [request] = model.requests
+    assert request.prompt == AWKWARD
+    assert "Code Implementation Agent" in request.system
+    if provider == "gemini":
+        assert request.path == "/v1beta/models/claude-x%2Fy:streamGenerateContent?alt=sse"
+        assert request.body["generationConfig"] == {"temperature": 0, "maxOutputTokens": 77}
+        assert request.headers["x-goog-api-key"] == "dummy-gemini-key"
+        assert "file_write" not in json.dumps(request.body)
+    else:
+        wanted = {"model": "claude-x/y", "temperature": 0, "max_tokens": 77}
+        assert wanted.items() <= request.body.items()
+        assert request.path.endswith("/messages" if provider == "anthropic" else "/completions")
+
+
+@pytest.mark.parametrize(
+    ("response", "kind"),
+    [
+        (Response("no", 401), "auth"),
+        (Response("no", 429), "rate_limit"),
+        (Response("no", 529), "overloaded"),
+        (Response("Half an ans", ending="cut"), "incomplete"),
+        (Response(" \n"), "empty"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_failure_has_its_kind_and_costs_one_request(model, run, provider, response, kind):
+    model.script(response)
+    result = run(provider=provider)
+    assert (result.success, result.error_kind, result.exit_code) == (False, kind, 1)
+    assert result.output == (response.text if response.status == 200 else "")
+    assert len(model.requests) == 1
+
+
+def test_the_token_limit_is_flagged_and_missing_usage_is_none(model, run, provider):
+    model.script(Response("Half", ending="length", tokens=None))
+    result = run(provider=provider)
+    assert (result.success, result.truncated, result.tokens, result.cost) == (
+        True,
+        True,
+        None,
+        None,
+    )
+
+
+def test_a_10_mb_task_and_a_2_mb_answer_are_whole(model, run, provider):
+    task, answer = '"\n' * (5 * 2**20), "雪" * 700_000
+    model.script(answer)
+    result = run(task, provider=provider)
+    assert (result.error, result.output == answer) == (None, True)
+    assert [request.prompt == task for request in model.requests] == [True]
+
+
+def test_nothing_in_the_environment_or_dotenv_steers_the_run(
+    model, run, provider, project, monkeypatch
+):
+    steering = {
+        "PROVIDER": "onnx",
+        "USE_ONNX": "true",
+        "USE_GEMINI": "true",
+        "USE_OLLAMA": "true",
+        "USE_OPENROUTER": "true",
+        "DEFAULT_MODEL": "wrong",
+        "COMPLETION_MODEL": "wrong",
+        "OPENROUTER_PROXY_URL": "/wrong",
+        "AGENTIC_FLOW_AGENT_BOOSTER": "true",
+    }
+    (project.parent / ".env").write_text("".join(f"{k}={v}\n" for k, v in steering.items()))
+    for name, value in steering.items():
+        monkeypatch.setenv(name, value)
+    (project / "a.js").write_text("var a = 1;")
+
+    result = run("Convert var to const in a.js", provider=provider, model="right", verbose=True)
+    [request] = model.requests
+    assert result.output == "Done."
+    assert "right" in request.path + request.body.get("model", "")
+    assert "Booster" not in result.stderr
+    assert "Running" in result.stderr
+    assert (project / "a.js").read_text() == "var a = 1;"
+
+
+@pytest.mark.parametrize("provider", PROVIDERS[1:])
+def test_the_proxy_is_on_loopback_and_serves_only_its_run(model, run, provider):
+    seen = {}
+
+    def inspect(request):
+        [node] = children()
+        sockets = node.net_connections()
+        [address] = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
+        seen.update(address=address, command=" ".join(node.cmdline()))
+        try:
+            urllib.request.urlopen(f"http://127.0.0.1:{address.port}/v1/messages", b"{}")
+        except urllib.error.HTTPError as error:
+            seen["status"] = error.code
+            error.close()
+        return "Done."
+
+    model.script(inspect)
+    assert run("a private task", provider=provider).success
+    assert (seen["address"].ip, seen["status"]) == ("127.0.0.1", 403)
+    assert seen["address"].port != 3000
+    assert "private" not in seen["command"]
+    assert "dummy" not in seen["command"]
+
+
+def test_no_fixed_sleep_and_no_client_timeout(model, run, provider, project, monkeypatch):
+    """The 1.5 s sleep would now take an hour, and the 120 s timeout no time at all."""
+    preload = project / "clock.cjs"
+    preload.write_text(
+        """const real = setTimeout;
+        globalThis.setTimeout = (f, ms, ...a) =>
+            real(f, { 1500: 3.6e6, 120000: 1 }[ms] ?? ms, ...a);"""
+    )
+    monkeypatch.setenv("NODE_OPTIONS", f"--require={preload}")
+    model.script(Response("Slowly " * 20, packet_size=2))
+    assert run(provider=provider, timeout=30_000).output == "Slowly " * 20
+    assert len(model.requests) == 1

@@ -1,0 +1,93 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from claude_flow import AgentExecutor, MemoryStore, ReasoningBank
+from claude_flow._files import cache_dir
+from claude_flow.agentic_flow import install
+from claude_flow.agentic_flow.environment import ENDPOINTS
+from claude_flow.testing import ScriptedProvider
+
+pytest_plugins = ["pytester"]
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("quick")
+
+CACHE = cache_dir()
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """An empty working folder, a temporary home, and no real keys or endpoints."""
+    for name in list(os.environ):
+        if name.startswith(("CLAUDE_FLOW_", "ANTHROPIC_", "OPENROUTER_", "GOOGLE_GEMINI_")):
+            monkeypatch.delenv(name)
+    for name in ENDPOINTS.values():
+        monkeypatch.delenv(name, raising=False)
+    for name in ("home", "project"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("CLAUDE_FLOW_CACHE_DIR", str(CACHE))
+    monkeypatch.setenv("CLAUDE_FLOW_SEMANTIC", "0")
+    monkeypatch.setenv("SKIP_AGENTDB_PATCH", "1")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("npm_config_offline", "true")
+    monkeypatch.chdir(tmp_path / "project")
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def agentic_flow():
+    """The real package's `dist` folder."""
+    if not install.is_installed(reasoningbank=True):
+        pytest.fail("agentic-flow is missing. Run `tests/run`, or `python -m tests.prepare`.")
+    return install.home() / "node_modules/agentic-flow/dist"
+
+
+@pytest.fixture
+def model(agentic_flow, monkeypatch):
+    """The scripted model behind the real agentic-flow, with settings and memory found as usual."""
+    with ScriptedProvider() as provider:
+        for name, value in provider.env.items():
+            monkeypatch.setenv(name, value)
+        yield provider
+
+
+@pytest.fixture
+def run():
+    executor = AgentExecutor()
+    return lambda task="Say hello", **options: executor.execute(
+        {"agent": "coder", "task": task}, **options
+    )
+
+
+@pytest.fixture
+def bank():
+    with ReasoningBank() as opened:
+        yield opened
+
+
+@pytest.fixture
+def notes():
+    with MemoryStore() as opened:
+        yield opened
+
+
+@pytest.fixture
+def cli():
+    def invoke(*args, code=0, stdin=None):
+        command = [sys.executable, "-m", "claude_flow", *map(str, args)]
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=120)
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == code, done.stdout + done.stderr
+        return done
+
+    return invoke

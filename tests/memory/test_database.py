@@ -1,0 +1,223 @@
+import os
+import random
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from dataclasses import replace
+
+import pytest
+from filelock import FileLock, Timeout
+
+from claude_flow import MemoryStore, ReasoningBank, StoreError, export_memory
+from claude_flow.memory.database import Database
+from claude_flow.memory.lesson_schema import LESSONS
+from tests.support import ROOT, query
+
+WRITERS = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from claude_flow import MemoryStore, ReasoningBank
+shared, bank = MemoryStore(), ReasoningBank()
+def write(thread):
+    store = shared if thread % 2 else MemoryStore()
+    for row in range(50):
+        store.write(sys.argv[1], f"note {thread} {row}")
+        bank.add(f"task {sys.argv[1]} {thread} {row}", "advice")
+        if bank._count_task(20):
+            print("due", flush=True)
+list(ThreadPoolExecutor(4).map(write, range(4)))
+"""
+VICTIM = """
+import itertools, sys, filelock
+from claude_flow import MemoryStore, ReasoningBank, import_memory
+bank, notes = ReasoningBank(), MemoryStore()
+print("ready", flush=True)
+for n in itertools.count():
+    if sys.argv[1] == "import":
+        import_memory("export.jsonl")
+    if sys.argv[1] == "consolidate":
+        bank.consolidate()
+    print(bank.add(f"Acknowledged {n}", "Kept"), notes.write("a", "Kept"), flush=True)
+"""
+
+
+def python(code, *args):
+    return subprocess.Popen([sys.executable, "-c", code, *args], stdout=subprocess.PIPE, text=True)
+
+
+def fill(bank, count, copies=1):
+    """Rows written behind our back, which the next open has to index."""
+    query(
+        bank.path,
+        """WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < ?)
+        INSERT INTO patterns (id, type, pattern_data, usage_count) SELECT 'row' || i,
+        'reasoning_memory', json_object('task', 'Seed ' || (i / ?), 'content', 'Advice'), 1
+        FROM n""",
+        count,
+        copies,
+    )
+
+
+def test_four_processes_of_four_threads_lose_nothing(bank, notes):
+    processes = [python(WRITERS, str(number)) for number in range(4)]
+    output = "".join(process.communicate(timeout=120)[0] for process in processes)
+    assert [process.returncode for process in processes] == [0] * 4
+    assert (notes.stats()["total"], bank.stats().total_memories) == (800, 800)
+    assert len(notes.search("note", limit=1000)) == 800
+    assert output.count("due") == 40
+
+
+@pytest.mark.parametrize("during", ["write", "migrate", "import", "consolidate"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_writer_killed_at_random_loses_nothing_acknowledged(bank, notes, during, seed):
+    seeded = 0 if during == "write" else 2000
+    if during == "migrate":
+        bank.path.parent.mkdir()
+        columns = "confidence DEFAULT 0.5, usage_count, created_at, last_used"
+        query(bank.path, f"CREATE TABLE patterns (id PRIMARY KEY, type, pattern_data, {columns})")
+        fill(bank, seeded)
+    elif during == "import":
+        with ReasoningBank("other.db") as other:
+            other.initialize()
+            fill(other, seeded)
+        export_memory("export.jsonl", "other.db")
+    elif during == "consolidate":
+        bank.initialize()
+        fill(bank, seeded, copies=4)
+        bank.initialize()
+        bank.close()
+
+    with python(VICTIM, during) as victim:
+        assert victim.stdout.readline() == "ready\n"
+        time.sleep(random.Random(f"{during}{seed}").uniform(0.02, 0.2) * (seed + 1))
+        victim.kill()
+        acknowledged = [line.split() for line in victim.stdout if line.endswith("\n")]
+
+    notes.write("a", "The lock died with its holder")
+    assert query(bank.path, "PRAGMA integrity_check") == [("ok",)]
+    assert all(bank.get(lesson) and notes.get(int(note)) for lesson, note in acknowledged)
+    lessons = bank.list(limit=10**6)
+    assert len(lessons) == bank.stats().total_memories
+    uses = sum(lesson.usage_count for lesson in lessons)
+    assert uses == seeded or (during == "import" and uses == 0 and not acknowledged)
+
+
+def test_the_lock_is_held_through_commit_where_checkpoints_run(bank):
+    bank.initialize()
+    held = []
+
+    def trace(statement):
+        if statement == "COMMIT":
+            try:
+                with FileLock(f"{bank.path}-lock", blocking=False):
+                    held.append(False)
+            except Timeout:
+                held.append(True)
+
+    bank._database._connection.set_trace_callback(trace)
+    bank.add("Task", "Advice")
+    assert set(held) == {True}
+
+
+def test_reading_creates_nothing(bank, notes, project):
+    assert bank.retrieve("a") == bank.list() == notes.search("a") == notes.list() == []
+    assert bank.get("a") is notes.get(1) is notes.get_by_key("a") is None
+    assert (bank.stats().total_memories, notes.stats()["total"]) == (0, 0)
+    assert not any([bank.forget("a"), notes.delete(1), bank.consolidate().items_processed])
+    assert list(project.iterdir()) == []
+
+
+def test_the_file_and_its_side_files_are_private(bank):
+    previous = os.umask(0)
+    try:
+        bank.add("Task", "Advice")
+    finally:
+        os.umask(previous)
+    modes = {file.name: file.stat().st_mode & 0o777 for file in bank.path.parent.iterdir()}
+    assert modes == {f"memory.db{end}": 0o600 for end in ("", "-wal", "-shm", "-lock")}
+
+
+@pytest.mark.parametrize(
+    ("harm", "message"),
+    [
+        (lambda path: os.truncate(path, path.stat().st_size // 2), "is damaged"),
+        (lambda path: path.write_text("plain text\n" * 200), "not a SQLite database"),
+        (lambda path: path.chmod(0o444), "read-only"),
+        (lambda path: query(path, "UPDATE cf_meta SET value = 99"), "newer than this release"),
+    ],
+)
+def test_an_unusable_file_is_named_and_left_alone(bank, notes, harm, message):
+    bank.add("Task", "Advice")
+    notes.write("a", "Note")
+    bank.close()
+    notes.close()
+    harm(bank.path)
+    before = bank.path.read_bytes()
+    for write in (lambda: bank.add("Task", "More"), lambda: notes.write("a", "More")):
+        with pytest.raises(StoreError, match=message) as raised:
+            write()
+        assert str(bank.path) in str(raised.value)
+    bank.close()
+    notes.close()
+    assert bank.path.read_bytes() == before
+
+
+def test_a_read_only_file_can_still_be_searched(bank):
+    bank.initialize()
+    bank.close()
+    fill(bank, 3)
+    bank.path.chmod(0o444)
+    assert ReasoningBank(semantic=True).retrieve("Seed 2")[0].id == "row2"
+
+
+def test_a_full_disk_loses_nothing(notes):
+    notes.write("a", "Kept")
+    notes._database._connection.execute("PRAGMA max_page_count = 1")
+    with pytest.raises(StoreError, match="disk is full"):
+        notes.write("a", "word " * 100_000)
+    assert [note.content for note in notes.list()] == ["Kept"]
+
+
+def test_a_failed_migration_changes_nothing(bank):
+    def broken(sql):
+        sql("DELETE FROM patterns")
+        sql("not SQL")
+
+    bank.add("Task", "Advice")
+    newer = replace(LESSONS, migrations=[*LESSONS.migrations, broken])
+    with pytest.raises(StoreError), Database(bank.path).read(newer):
+        pass
+    assert len(bank.list()) == 1
+
+
+def test_a_format_1_file_opens_whole(project):
+    with closing(sqlite3.connect(project / "old.db")) as old:
+        old.executescript((ROOT / "tests/data/format-1.sql").read_text())
+    bank, notes = ReasoningBank("old.db"), MemoryStore("old.db")
+    [lesson] = bank.retrieve("Create a table of invoices", domain="sql")
+    assert (lesson.verified, "shop_" in lesson.content) == (True, True)
+    assert bank.feedback("first", False)[0].id == lesson.id
+    assert notes.search("ensemble")[0].metadata == {"accuracy": 0.8}
+
+
+def test_a_deleted_file_is_not_written_to_in_vain(bank):
+    bank.add("Task", "Old")
+    for file in bank.path.parent.iterdir():
+        file.unlink()
+    bank.add("Task", "New")
+    assert [lesson.content for lesson in ReasoningBank().list()] == ["New"]
+
+
+def test_one_database_for_a_repository(project, monkeypatch, cli):
+    (project / ".git").mkdir()
+    (project / "src/deep").mkdir(parents=True)
+    monkeypatch.chdir(project / "src/deep")
+    MemoryStore().write("a", "Found from anywhere")
+    assert str(project / ".swarm/memory.db") in cli("agent", "memory", "status").stdout
+
+    ReasoningBank(project / "src/.swarm/memory.db").initialize()
+    assert MemoryStore().path == project / "src/.swarm/memory.db"
+    monkeypatch.setenv("CLAUDE_FLOW_DB_PATH", "env.db")
+    assert (MemoryStore().path.name, MemoryStore("given.db").path.name) == ("env.db", "given.db")

@@ -1,0 +1,36 @@
+"""Downloads what the tests need, once, so that the tests themselves stay on loopback."""
+
+import subprocess
+import tarfile
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from claude_flow._files import cache_dir
+from claude_flow.agentic_flow import install
+from claude_flow.memory.embedding import load_encoder
+
+JS_PACKAGE = "claude-flow@2.7.47"
+
+
+def js_executor():
+    """The released JS executor: one module, which imports nothing but Node's own."""
+    path = cache_dir() / "peers" / f"{JS_PACKAGE}-agent-executor.mjs"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory() as folder:
+            subprocess.run(["npm", "pack", "--silent", JS_PACKAGE], cwd=folder, check=True)
+            with tarfile.open(next(Path(folder).glob("*.tgz"))) as archive:
+                module = archive.extractfile("package/dist/src/execution/agent-executor.js")
+                path.write_bytes(module.read())
+    return path
+
+
+def prepare():
+    install.install(reasoningbank=True)
+    js_executor()
+    if isinstance(problem := load_encoder(), str):
+        raise SystemExit(problem)
+
+
+if __name__ == "__main__":
+    prepare()
