@@ -1,5 +1,6 @@
 """The `claude-flow` command. Each command imports what it needs, so that all start quickly."""
 
+import gc
 import logging
 import os
 import signal
@@ -26,6 +27,7 @@ for command in (system.setup, system.doctor, system.mcp):
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     terminal.prepare()
     logging.getLogger("claude_flow").addHandler(terminal.LogHandler())
     logging.getLogger("claude_flow").setLevel(logging.INFO)

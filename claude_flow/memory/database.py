@@ -8,15 +8,11 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from claude_flow._files import is_writable
 from claude_flow.errors import InvalidInputError, StoreError
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
-
-_WAIT_SECONDS = 60
+from claude_flow.memory.write_lock import WAIT_SECONDS, write_lock
 
 
 class Connection(sqlite3.Connection):
@@ -163,15 +159,11 @@ class Database:
                         sql("RELEASE cf_write")
 
     def _lock(self) -> AbstractContextManager[object]:
-        # SQLite before 3.51.3 can lose a commit that races with another connection's checkpoint.
-        # Checkpoints run inside COMMIT, so holding this across it keeps our writers apart.
-        return self._lock_file.acquire(timeout=_WAIT_SECONDS, poll_interval=0.002)
+        return write_lock(self._lock_path)
 
     @cached_property
-    def _lock_file(self) -> "BaseFileLock":
-        from filelock import FileLock
-
-        return FileLock(f"{self.path.resolve()}-lock", mode=0o600)
+    def _lock_path(self) -> str:
+        return f"{self.path.resolve()}-lock"
 
     def _create(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -198,7 +190,6 @@ class Database:
         identity = os.getpid(), stat and (stat.st_ino, writable or stat.st_mtime_ns)
         if self._connection is None or identity != self._opened_as:
             self.close()
-            self.__dict__.pop("_lock_file", None)
             self._connection = _connect(self.path) if writable else self._copy(exists=bool(stat))
             self._opened_as, self._is_copy = identity, not writable
             self.epoch += 1
@@ -225,7 +216,7 @@ class Database:
 
 def _connect(path: Path | str) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, factory=Connection
+        path, WAIT_SECONDS, isolation_level=None, check_same_thread=False, factory=Connection
     )
     connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
     return connection

@@ -17,7 +17,8 @@ _FIELDS = tuple(MemoryEntry.model_fields)
 _COLUMNS = ", ".join(f"m.{name}" for name in _FIELDS)
 _NEWEST_FIRST = "ORDER BY m.created_at DESC, m.memory_id DESC"
 _NOW = "strftime('%Y-%m-%dT%H:%M:%f', 'now')"
-_NEW_UID = "lower(hex(randomblob(12)))"
+# The time comes first, so that each new id lands at the end of its index.
+_NEW_UID = "printf('%08x', strftime('%s', 'now')) || lower(hex(randomblob(10)))"
 
 
 def _format_1(sql: Sql) -> None:

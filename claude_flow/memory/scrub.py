@@ -7,22 +7,29 @@ import hashlib
 import ipaddress
 import re
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 
-class _Rule(NamedTuple):
+@dataclass(frozen=True)
+class _Rule:
     label: str
-    hint: re.Pattern[str]  # A quick search that rules most text out.
-    pattern: re.Pattern[str]  # A group named `keep` is a lead-in that stays.
-    confirm: Callable[[str], object]
+    hint: str
+    """A quick search that rules most text out."""
+    pattern: str
+    """A group named `keep` is a lead-in that stays."""
+    confirm: Callable[[str], object] = bool
 
-    def replace(self, match: re.Match[str]) -> str:
+    @cached_property
+    def applies(self) -> Callable[[str], object]:
+        return re.compile(self.hint).search
+
+    def apply(self, text: str) -> str:
+        return re.sub(self.pattern, self._replace, text, flags=re.ASCII | re.VERBOSE)
+
+    def _replace(self, match: re.Match[str]) -> str:
         keep = match.groupdict().get("keep") or ""
         return f"{keep}[{self.label}]" if self.confirm(match[0][len(keep) :]) else match[0]
-
-
-def _rule(label: str, hint: str, pattern: str, confirm: Callable[[str], object] = bool) -> _Rule:
-    return _Rule(label, re.compile(hint), re.compile(pattern, re.ASCII | re.VERBOSE), confirm)
 
 
 def _digits(text: str) -> list[int]:
@@ -52,28 +59,28 @@ _NUMBER_END = r"(?!\w|[.-][\dA-Fa-f])"
 _LETTERS = r"A-Za-z0-9\u00c0-\u024f"
 
 _RULES = (
-    _rule(
+    _Rule(
         "PRIVATE_KEY",
         "-----BEGIN",
         r"""-----BEGIN[ A-Z0-9]{0,30}\ PRIVATE\ KEY(?:\ BLOCK)?-----
         (?: (?:(?!-----)[\s\S])*+ -----END[ A-Z0-9]{1,50}-----
           | (?:(?:\s|\\[nr])*+ [A-Za-z0-9+/=]{16,}+)*+ )""",
     ),
-    _rule(
+    _Rule(
         "PASSWORD",
         "://",
         r"""(?P<keep>://[^\s/:\[]{0,256}+:) (?!\d+[/?\#]|\$\{|\[PASSWORD\]@)
         (?: [^\s/"<>]{1,512} | [^\s@"<>]{1,512}+ ) (?=@)""",
     ),
-    _rule(
+    _Rule(
         "SECRET",
         r"[?&#][\w.-]{1,60}=",
         r"""(?i)(?P<keep>[?&\#] (?: [\w.-]{0,40}?
             (?:token|secret|password|passwd|signature|credential|(?:api|access|secret)[_-]?key)
           | key|sig|pwd|auth|session_?id ) =) (?![\[{$<]) [^\s&\#"'<>)]++""",
     ),
-    _rule("SECRET", "hooks.slack", r"(?P<keep>hooks\.slack\.com/[a-z]{1,12}/)[\w/-]{16,}+"),
-    _rule(
+    _Rule("SECRET", "hooks.slack", r"(?P<keep>hooks\.slack\.com/[a-z]{1,12}/)[\w/-]{16,}+"),
+    _Rule(
         "API_KEY",
         r"[sr]k[-_]|gh[pousr]_|github_pat_|xox|xapp-|AIza|A[KS]IA|hf_|npm_|glpat-",
         _EDGE
@@ -83,28 +90,28 @@ _RULES = (
           | A[KS]IA[A-Z0-9]{16}\b | (?:hf|npm)_[A-Za-z0-9]{30,}+
           | [sr]k_(?:live|test)_[A-Za-z0-9]{16,}+ )""",
     ),
-    _rule("TOKEN", "eyJ", r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"),
-    _rule(
+    _Rule("TOKEN", "eyJ", r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"),
+    _Rule(
         "TOKEN",
         "earer|EARER|asic ",
         r"""(?i)(?P<keep>\b(?:bearer|authorization["']?:\ ?["']?basic)[ \t]{1,8})
         [\w~+/-]++(?:\.[\w~+/-]++)*+=*+""",
         lambda token: len(token) >= 24 or (len(token) >= 8 and re.search(r"\d|.[a-z][A-Z]", token)),
     ),
-    _rule(
+    _Rule(
         "SECRET",
         r"""[:=]\s?["']?[\w+/-]{20}""",
         r"""(?i)(?P<keep>(?:api[_-]?key|access[_-]?key|secret|secret[_-]?key|token|password)
         ["']?\ ?[:=]\ ?["']?) [\w+/-]{20,}+=*+ (?![(.]\w)""",
         _looks_random,
     ),
-    _rule(
+    _Rule(
         "EMAIL",
         "@",
         rf"""(?<![{_LETTERS}_%+-]) (?!git@) [{_LETTERS}_][{_LETTERS}_.%+-]{{0,127}}+
         @ (?!v?\d+\.\d|\dx\.) (?:[{_LETTERS}-]{{1,63}}+\.){{1,8}} [A-Za-z]{{2,24}}+ (?![\d(])""",
     ),
-    _rule(
+    _Rule(
         "CARD",
         r"\d{4}[ -]?\d{4}",
         _NUMBER_START
@@ -113,14 +120,14 @@ _RULES = (
         + _NUMBER_END,
         _passes_luhn,
     ),
-    _rule(
+    _Rule(
         "SSN",
         r"\d{3}[ -]?\d\d[ -]?\d{4}",
         rf"""(?: (?P<keep>(?i:\bssn|social\ security(?:\ number)?)\D{{1,8}})
             \d{{3}}\ ?\d\d\ ?\d{{4}}
           | {_NUMBER_START}\d{{3}}-\d\d-\d{{4}} ) {_NUMBER_END}""",
     ),
-    _rule(
+    _Rule(
         "PHONE",
         r"\+\d|\d{3}[ .-]?\d{3}",
         rf"""(?: (?<![\w+)]) \+[1-9]\d{{0,14}}+
@@ -132,7 +139,7 @@ _RULES = (
         ) {_NUMBER_END}""",
         lambda number: len(_digits(number)) >= 10,
     ),
-    _rule(
+    _Rule(
         "IP",
         r"\d\.\d{1,3}\.\d{1,3}\.\d",
         r"""(?<![\w.]) (?<![=~<>]=) (?<![Vv]ersion\ ) (?<![Vv]ersion:\ ) (?<![Vv]ersion=)
@@ -140,7 +147,7 @@ _RULES = (
         \d{1,3}(?:\.\d{1,3}){3} (?!\w|\.\d|-[A-Za-z])""",
         _names_a_host,
     ),
-    _rule(
+    _Rule(
         "IP",
         r":[0-9A-Fa-f]{0,4}:",
         r"""(?i)(?<![\w:]) (?:[23][0-9a-f]{3}|f[cd][0-9a-f]{2}|fe80)
@@ -153,11 +160,12 @@ _RULES = (
 def scrub(text: str) -> str:
     """Replace keys, tokens, passwords in URLs and personal data with labels such as `[EMAIL]`."""
     for rule in _RULES:
-        if rule.hint.search(text):
-            text = rule.pattern.sub(rule.replace, text)
+        if rule.applies(text):
+            text = rule.apply(text)
     return text
 
 
+@lru_cache(maxsize=256)
 def scrub_name(name: str) -> str:
     """Scrub a key or an id. A short digest keeps two names apart when only their secrets differ."""
     clean = scrub(name)

@@ -21,7 +21,7 @@ STOP_WORDS = frozenset(
 
 # Thai, kana, Han and Hangul, where words are not set apart by spaces or carry their endings.
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
-_WORD = re.compile(rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)")
+_WORD = rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)"
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]++\d|[A-Z]?+[a-z]*+[A-Z])[A-Za-z0-9]+")
 _IDENTIFIER_PART = re.compile("[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]{2,}")
@@ -44,7 +44,7 @@ def words(text: str) -> list[str]:
     if text.isascii():
         return _ASCII_WORD.findall(text)
     found: list[str] = []
-    for run, word in _WORD.findall(text):
+    for run, word in re.findall(_WORD, text):
         found += [run[i : i + 2] for i in range(len(run) - 1)] or [run or word]
     return found
 

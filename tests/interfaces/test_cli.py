@@ -39,6 +39,7 @@ def test_the_plans_five_usage_examples(model, shell, project):
     assert "Memory 1: Add JWT authentication (confidence: 0.70)" in second
 
     assert "• Total memories: 3\n   • Average confidence: 0.70" in shell("agent memory status")
+    assert not (project / ".swarm/memory.db-wal").exists()
     assert "used: 1 times" in shell("agent memory list --sort confidence --limit 5")
     assert "Consolidation complete" in shell("agent memory consolidate")
 

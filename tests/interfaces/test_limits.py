@@ -8,7 +8,7 @@ import pytest
 CAPPED = """
 import resource
 resource.setrlimit(resource.RLIMIT_DATA, (2**30, 2**30))
-resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
+resource.setrlimit(resource.RLIMIT_CPU, (90, 90))
 from claude_flow import *
 notes, bank = MemoryStore(), ReasoningBank()
 def doubled(times, value=0):

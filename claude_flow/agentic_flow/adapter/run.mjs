@@ -3,6 +3,7 @@
 // loses events, usage and errors, and retries on its own.
 import { readFileSync } from 'node:fs';
 import { Server } from 'node:http';
+import { setFlagsFromString } from 'node:v8';
 import { readAnswer } from './answer.mjs';
 import { Failure, concluded, emit, fail, finish } from './protocol.mjs';
 import { PROVIDERS } from './providers.mjs';
@@ -72,6 +73,8 @@ function interceptRequests(flags, provider, proxy) {
     if (asked) {
       provider.correct(request, asked);
     } else {
+      // V8 would start optimising fetch's WebAssembly parser, and our exit would wait 100 ms for it.
+      if (!provider.local) setFlagsFromString('--wasm-tiering-budget=2000000000');
       asked = request.body;
       applyOptions(asked, flags);
       if (proxy.port) {
