@@ -1,0 +1,39 @@
+"""Ours beside its peers: `python -m tests.benchmarks DATA`. The method is in docs/benchmarks.md."""
+
+import argparse
+import compileall
+import os
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from claude_flow._files import cache_dir
+from tests.benchmarks import chart, lessons, notes, quality, runs
+from tests.benchmarks.harness import Bench
+from tests.prepare import prepare
+from tests.support import ROOT
+
+SECTIONS = {
+    "runs": runs.measure,
+    "recall": lessons.recall,
+    "consolidation": lessons.consolidation,
+    "notes": notes.measure,
+    "scale": lessons.scale,
+    "quality": quality.measure,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("data", type=Path, help="holds nl2bash/, webarena/ and scale-10k.jsonl")
+parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+parser.add_argument("--chart", type=Path, help="write an SVG chart here")
+arguments = parser.parse_args()
+
+prepare()
+compileall.compile_dir(ROOT / "claude_flow", quiet=1)  # As an install does.
+with TemporaryDirectory() as folder:
+    os.environ.update(CLAUDE_FLOW_CACHE_DIR=str(cache_dir()), SKIP_AGENTDB_PATCH="1")
+    bench = Bench(arguments.data.absolute(), Path(folder))
+    print("| Work | Ours | Compared with | Ratio | Goal | Met |\n|---|---|---|---|---|---|")
+    for name in arguments.only:
+        SECTIONS[name](bench)
+if arguments.chart:
+    arguments.chart.write_text(chart.draw(bench.speedups))

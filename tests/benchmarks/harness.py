@@ -1,0 +1,112 @@
+"""Timing, test banks and reporting, shared by the benchmarks."""
+
+import json
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from functools import cached_property
+from itertools import cycle, islice
+from pathlib import Path
+
+from claude_flow import ReasoningBank
+from claude_flow.agentic_flow import install
+from claude_flow.memory import learning, lesson_store
+from claude_flow.memory.lesson_schema import LESSONS
+from claude_flow.memory.models import Trajectory
+
+# A child starts with its parent's peak memory, so a small launcher does the measuring.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print((time.perf_counter() - start) * 1000, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
+
+def milliseconds(function, *args, **kwargs):
+    start = time.perf_counter()
+    function(*args, **kwargs)
+    return (time.perf_counter() - start) * 1000
+
+
+def median_of(function, inputs):
+    return statistics.median(milliseconds(function, each) for each in inputs)
+
+
+def cold(command, env, times=7):
+    """Median milliseconds and peak megabytes of a new process."""
+    launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    samples = [subprocess.check_output(launch, env=os.environ | env).split() for _ in range(times)]
+    took, peak = (statistics.median(map(float, column)) for column in zip(*samples, strict=True))
+    return took, peak / (2**20 if sys.platform == "darwin" else 2**10)
+
+
+def figure(value, unit=""):
+    number = f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+    return f"{number} {unit}".strip()
+
+
+class Bench:
+    def __init__(self, data, folder):
+        self.data, self.folder = data, folder
+        self.dist = install.home() / "node_modules/agentic-flow/dist"
+        self.speedups = []
+        self._banks = {}
+
+    def read(self, name):
+        return [json.loads(line) for line in (self.data / name).read_text().splitlines()]
+
+    @cached_property
+    def texts(self):
+        return [row["text"] for row in self.read("scale-10k.jsonl")]
+
+    @cached_property
+    def queries(self):
+        return [row["text"] for row in self.read("nl2bash/queries.jsonl")]
+
+    def bank(self, size, *, vectors=True):
+        """A private copy. Each lesson's advice is another row's text; a third are failures."""
+        if (size, vectors) not in self._banks:
+            path = self._banks[size, vectors] = self.folder / f"seed-{size}-{vectors}.db"
+            pairs = zip(self.texts, self.texts[1:] + self.texts[:1], strict=True)
+            with ReasoningBank(path, semantic=vectors) as bank:
+                with bank._database.write(LESSONS) as sql:
+                    for n, (task, answer) in enumerate(islice(cycle(pairs), size)):
+                        task += f" (batch{n // 10_000})" * (n >= 10_000)
+                        run = Trajectory(
+                            task_id=str(n), agent="a", task=task, answer=answer, success=n % 3 > 0
+                        )
+                        lesson_store.save(sql, *learning.drafts(run))
+                bank.stats()
+        return Path(shutil.copy(self._banks[size, vectors], self.folder / f"{time.time_ns()}.db"))
+
+    def upstream_command(self, action, *args):
+        return ["node", Path(__file__).with_name("upstream.mjs"), self.dist, action, *args]
+
+    def upstream(self, action, database, queries=()):
+        """What agentic-flow's own library gives, with the milliseconds that it took."""
+        env = os.environ | {"CLAUDE_FLOW_DB_PATH": str(database)}
+        command = self.upstream_command(action, *queries)
+        return json.loads(subprocess.check_output(command, env=env, stderr=subprocess.DEVNULL))
+
+    def row(self, *cells):
+        print(f"| {' | '.join([*cells, *[''] * (6 - len(cells))])} |", flush=True)
+
+    def compare(
+        self, work, ours, peer, theirs, *, unit="ms", at_most=None, faster=None, chart=False
+    ):
+        """One row. `at_most` bounds ours over theirs; `faster` asks for theirs over ours."""
+        if at_most:
+            ratio, goal, met = f"{ours / theirs:.3g}×", f"≤ {at_most}×", ours / theirs <= at_most
+        else:
+            ratio = f"{figure(theirs / ours)}× the speed"
+            goal, met = faster and f"≥ {faster}×", faster and theirs / ours >= faster
+        verdict = ("yes" if met else "**no**") if goal else ""
+        self.row(
+            work, figure(ours, unit), f"{peer}: {figure(theirs, unit)}", ratio, goal or "", verdict
+        )
+        if chart:
+            self.speedups.append((work, peer, theirs / ours))
