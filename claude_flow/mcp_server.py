@@ -8,7 +8,7 @@ from typing import Annotated, Any, ParamSpec
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
-from pydantic import Field
+from pydantic import Field, StrictInt
 
 from claude_flow.errors import ClaudeFlowError
 from claude_flow.memory.bank import ReasoningBank
@@ -96,7 +96,9 @@ def create_server(notes: MemoryStore, bank: ReasoningBank, *, verbose: bool = Fa
         return _bounded(map(_lesson, bank.feedback(task_id, success, note)))
 
     @tool(None)
-    def agent_memory_forget(memory_id: int | None = None, lesson_id: str | None = None) -> str:
+    def agent_memory_forget(
+        memory_id: StrictInt | None = None, lesson_id: str | None = None
+    ) -> str:
         """Delete one note by memory_id, or one lesson by lesson_id."""
         if memory_id is not None and lesson_id is None:
             return _json({"deleted": notes.delete(memory_id)})

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Self, get_args
 
 from claude_flow._files import StrPath
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory import checks, consolidation, learning, lesson_store, text
+from claude_flow.memory import checks, consolidation, learning, lesson_store, note_store, text
 from claude_flow.memory.database import Database
-from claude_flow.memory.lesson import Lesson
+from claude_flow.memory.lesson import EMBEDDED_CHARACTERS, Lesson
 from claude_flow.memory.lesson_schema import LESSONS
 from claude_flow.memory.location import locate
 from claude_flow.memory.models import BankStats, Consolidation, Learned, Memory, Sort, Trajectory
+from claude_flow.memory.note_store import NOTES
 from claude_flow.memory.ranking import Search
 from claude_flow.memory.scrub import scrub
 from claude_flow.memory.search_index import SearchIndex
@@ -84,7 +85,8 @@ class ReasoningBank:
         domain = self._name("domain", domain)
         if not (k and query.strip() and self._database.exists()):
             return []
-        similarities = self._vectors.compare(query[:1000]) if self._vectors else None
+        gist = text.clip(query, EMBEDDED_CHARACTERS)
+        similarities = self._vectors.compare(gist) if self._vectors else None
         with self._database.read(LESSONS) as sql:
             terms = self._index.query(sql, query)
             return Search(sql, self._index, terms, similarities, domain, floor).best(k)
@@ -122,11 +124,16 @@ class ReasoningBank:
         name = self._name("task_id", task_id) or ""
         note = checks.text("note", note) if note else ""
         note = text.clip(scrub(note) if self._scrubbing else note, 1000)
-        if self._database.exists():
-            with self._database.write(LESSONS) as sql:
-                if run := lesson_store.get_trajectory(sql, name):
-                    return learning.correct(sql, run, success, note).lessons
-        raise InvalidInputError(f"No run with the task id {name!r} is recorded in {self.path}.")
+        with self._database.read(LESSONS) as sql:
+            before = lesson_store.get_trajectory(sql, name)
+        if before is None:
+            raise InvalidInputError(f"No run with the task id {name!r} is recorded in {self.path}.")
+        retract = before.verified and before.success and not success
+        with self._database.write(LESSONS, *[NOTES] * retract) as sql:
+            if retract:
+                note_store.delete_result_of(sql, name)
+            run = lesson_store.get_trajectory(sql, name) or before
+            return learning.correct(sql, run, success, note).lessons
 
     def consolidate(self, *, dry_run: bool = False) -> Consolidation:
         """Merge duplicates, flag contradictions, and prune what is both stale and distrusted."""

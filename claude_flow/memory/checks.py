@@ -1,11 +1,10 @@
 """The limits on what can be stored, checked before anything is written."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory.scrub import scrub_name
+from claude_flow.memory.scrub import scrub_name, scrub_value
 
 MAX_TEXT_BYTES = 2**20
 MAX_NAME_BYTES = 1024
@@ -44,16 +43,12 @@ def fraction(name: str, value: object) -> float:
 
 
 def json_object(
-    name: str,
-    value: object,
-    clean: Callable[[str], str] = str,
-    clean_key: Callable[[str], str] = str,
-    limit: int = MAX_TEXT_BYTES,
+    name: str, value: object, *, scrubbing: bool, limit: int = MAX_TEXT_BYTES
 ) -> dict[str, Any]:
-    """A copy of a JSON object with its strings cleaned. Stops early at a limit, or a cycle."""
+    """A copy of a JSON object with its strings scrubbed. Stops early at a limit, or a cycle."""
     room = limit
 
-    def copy(item: object, depth: int) -> Any:
+    def copy(item: object, depth: int, key: str = "") -> Any:
         nonlocal room
         room -= 1 + (len(item) if isinstance(item, str) else 0)
         if room < 0:
@@ -62,7 +57,7 @@ def json_object(
             raise InvalidInputError(f"{name} is nested more than {MAX_DEPTH} levels deep.")
         match item:
             case str():
-                return clean(item)
+                return scrub_value(key, item) if scrubbing else item
             case float() if not math.isfinite(item):
                 raise InvalidInputError(f"{name} must be JSON, which has no {item}.")
             case int() if item.bit_length() > 4096:
@@ -73,8 +68,8 @@ def json_object(
                 return [copy(inner, depth + 1) for inner in item]
             case dict() if all(isinstance(key, str) for key in item):
                 room -= sum(map(len, item))
-                inners = [copy(inner, depth + 1) for inner in item.values()]
-                return dict(zip(map(clean_key, item), inners, strict=True))
+                inners = [copy(inner, depth + 1, key) for key, inner in item.items()]
+                return dict(zip(map(scrub_name, item) if scrubbing else item, inners, strict=True))
             case dict():
                 raise InvalidInputError(f"{name} must be JSON, whose keys are strings.")
         raise InvalidInputError(f"{name} must be JSON, which has no {type(item).__name__}.")

@@ -6,7 +6,7 @@ from claude_flow.memory import lesson_store
 from claude_flow.memory.database import Sql, catch_up
 from claude_flow.memory.lesson import Lesson
 from claude_flow.memory.lesson_schema import LESSONS
-from claude_flow.memory.likeness import related
+from claude_flow.memory.likeness import contradict
 from claude_flow.memory.models import Consolidation
 
 _PRUNE_BELOW_CONFIDENCE = 0.5
@@ -70,5 +70,5 @@ def _evidence(lesson: Lesson) -> int:
 
 def _flag(sql: Sql, one_id: str, other_id: str) -> bool:
     one, other = lesson_store.get(sql, one_id), lesson_store.get(sql, other_id)
-    real = one is not None and other is not None and related(one, other)
+    real = one is not None and other is not None and contradict(one, other)
     return real and lesson_store.link(sql, one_id, other_id, "contradicts")

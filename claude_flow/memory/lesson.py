@@ -9,6 +9,7 @@ from typing import Any, Self
 from claude_flow.memory import text
 from claude_flow.memory.models import Memory, Outcome
 
+EMBEDDED_CHARACTERS = 500  # About what the embedding model reads.
 _OUTCOMES: dict[str, Outcome] = {"success": "success", "failure": "failure"}
 
 
@@ -37,7 +38,7 @@ class Lesson:
             data = None
         return cls(
             data if isinstance(data, dict) else {"content": str(pattern_data)},
-            confidence if isinstance(confidence, int | float) else 0.5,
+            min(max(confidence, 0), 1) if isinstance(confidence, int | float) else 0.5,
             str(id),
             usage_count if isinstance(usage_count, int) else 0,
             str(created_at),
@@ -70,7 +71,12 @@ class Lesson:
     def gist(self) -> str:
         """The text to embed. Without a task, the content has to say what the lesson is for."""
         whole = self.subject if self.text("task") else f"{self.subject}\n{self.text('content')}"
-        return whole[:1000]
+        return text.clip(whole, EMBEDDED_CHARACTERS)
+
+    @property
+    def corrections(self) -> dict[str, Any]:
+        """What checks and people said, each with the id of the run that it was said of."""
+        return value if isinstance(value := self.data.get("corrections"), dict) else {}
 
     @property
     def history(self) -> list[dict[str, Any]]:

@@ -38,8 +38,8 @@ def get_or_heir(sql: Sql, lesson_id: str) -> Lesson | None:
     return next((m for m in mentions if any(e.get("id") == lesson_id for e in m.history)), None)
 
 
-def get_by_key(sql: Sql, key: str) -> Lesson | None:
-    return next(_select(sql, _INDEXED, "l.key = ?", key, tail="ORDER BY l.doc DESC LIMIT 1"), None)
+def with_key(sql: Sql, key: str) -> list[Lesson]:
+    return list(_select(sql, _INDEXED, "l.key = ?", key, tail="ORDER BY l.doc DESC"))
 
 
 def listing(sql: Sql, sort: Sort, limit: int, domain: str | None) -> list[Lesson]:

@@ -8,9 +8,9 @@ from claude_flow.memory import text
 from claude_flow.memory.lesson import Lesson
 from claude_flow.memory.scrub import digest
 
-# Numbers keep their sign and decimal point, and operators are words: `x < 1.5` is not `x > 15`.
-_TOKEN = re.compile(r"-?\d+(?:[.,]\d+)*|\w+|!=|(?<!\w)[!.-]+(?=\w)|[^\w\s.,;:!?'\"`’“”-]")
-_CONTRACTION = re.compile(r"\b(?:can|won|(\w+?)n)['’]t\b|\bcannot\b")
+_PLAIN_WORD = re.compile(r"([^\W\d_]+(?:['’-][^\W\d_]+)*)[.,;:!?]*")
+_CONTRACTION = re.compile(r"(?:can|won|(\w+)n)'t|cannot")
+_DIGITS = re.compile(r"-?\d+(?:[.,]\d+)*")
 _FILLER = frozenset({"an", "the", "please"})
 _NEGATIONS = frozenset({"not", "no", "never", "avoid", "without", "dont"})
 _MOODS = _NEGATIONS | {"always", "can", "do", "does", "must", "should", "use", "using", "with"}
@@ -23,7 +23,7 @@ class Likeness(NamedTuple):
     """Digests that lessons share only within a domain."""
 
     wording: str
-    """Equal when task and content have the same words in the same order."""
+    """Equal when title, task and content have the same words in the same order."""
     claim: str
     """Equal when the contents differ at most in a negation."""
     negated: bool
@@ -33,36 +33,48 @@ class Likeness(NamedTuple):
 
 def likeness(lesson: Lesson) -> Likeness:
     domain = [lesson.text("domain")]
-    task, content = _tokens(lesson.text("task") or lesson.subject), _tokens(lesson.text("content"))
+    about = lesson.subject if lesson.text("task") else lesson.text("title")
+    task, content = tokens(about), tokens(lesson.text("content"))
     return Likeness(
         _digest(domain, task, content),
         _digest(domain, [token for token in content if token not in _MOODS]),
         sum(token in _NEGATIONS for token in content) % 2 == 1,
-        _digest(domain, task, [token for token in content if not _is_number(token)]),
+        _digest(domain, tokens(lesson.text("task") or about), list(map(_numberless, content))),
     )
 
 
-def related(one: Lesson, other: Lesson) -> bool:
-    """Whether the two are about the same kind of task."""
-    return _overlap(_stems(one.subject), _stems(other.subject)) >= 0.3
+def tokens(words: str) -> list[str]:
+    """Plain words lose their case and punctuation. Anything else may be code, and is kept as is."""
+    found: list[str] = []
+    for chunk in words.split():
+        if not (plain := _PLAIN_WORD.fullmatch(chunk)):
+            found.append(chunk[:-1] if chunk[-1] in ".," and chunk[-2:-1].isalnum() else chunk)
+        elif (word := plain[1].casefold().replace("’", "'")) not in _FILLER:
+            short = _CONTRACTION.fullmatch(word)
+            found += [short[1] or "can", "not"] if short else [word]
+    return found
+
+
+def contradict(one: Lesson, other: Lesson) -> bool:
+    """For two lessons with one `claim` or `topic`: whether they disagree about one kind of task."""
+    same_words = tokens(one.text("content")) == tokens(other.text("content"))
+    if same_words and (one.outcome == "failure") == (other.outcome == "failure"):
+        return False
+    tasks = (_stems(lesson.text("task") or lesson.subject) for lesson in (one, other))
+    return _overlap(*tasks) >= 0.3
 
 
 def nearly_same(one: Lesson, other: Lesson) -> bool:
     """Whether showing both would add nothing. Looser than a merge, since nothing is lost."""
     if one.outcome != other.outcome or _overlap(_stems(one.subject), _stems(other.subject)) < 0.6:
         return False
-    ours, theirs = ({*_tokens(lesson.text("content")[:4000])} for lesson in (one, other))
-    decisive = any(token in _NEGATIONS or _is_number(token) for token in ours ^ theirs)
+    ours, theirs = ({*tokens(lesson.text("content")[:4000])} for lesson in (one, other))
+    decisive = any(token in _NEGATIONS or _numberless(token) != token for token in ours ^ theirs)
     return not decisive and _overlap(ours, theirs) >= 0.8
 
 
-def _tokens(words: str) -> list[str]:
-    plain = _CONTRACTION.sub(r"\1 not", words.casefold())
-    return [token for token in _TOKEN.findall(plain) if token not in _FILLER]
-
-
-def _is_number(token: str) -> bool:
-    return token[-1].isdigit() or token in _NUMBERS
+def _numberless(token: str) -> str:
+    return "#" if token in _NUMBERS else _DIGITS.sub("#", token)
 
 
 def _digest(*groups: list[str]) -> str:

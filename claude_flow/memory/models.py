@@ -89,6 +89,8 @@ class Trajectory(Model):
     task_id: str
     agent: str
     task: str
+    variant: str = ""
+    """Tells apart tasks that read the same once scrubbed."""
     answer: str = ""
     success: bool
     verified: bool = False

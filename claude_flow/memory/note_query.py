@@ -37,7 +37,9 @@ class NoteQuery:
     exact: str
     """Everything that was asked for. Empty if the text has no words."""
     looser: list[str]
-    """What to try next when operators were used. Without them, the caller ranks by any word."""
+    """What to try next when phrases, prefixes or operators were used."""
+    partial: bool
+    """Whether, failing those, any one word will do."""
 
 
 def parse(typed: str) -> NoteQuery:
@@ -47,7 +49,7 @@ def parse(typed: str) -> NoteQuery:
             tokens.append(token)
             room -= count
     if not tokens:
-        return NoteQuery("", [])
+        return NoteQuery("", [], False)
     clauses, operator, previous = [_Clause()], "", ""
     for position, token in enumerate(tokens):
         # An operator needs something on both sides. Otherwise it is a word.
@@ -75,10 +77,11 @@ def parse(typed: str) -> NoteQuery:
         return " OR ".join(f"({clause.expression(all_words=all_words)})" for clause in clauses)
 
     if len(clauses) == 1 and not (clauses[0].required or clauses[0].excluded):
-        return NoteQuery(joined(all_words=True), [])
+        return NoteQuery(joined(all_words=True), [], True)
     # The text as one phrase finds a pasted message, such as "column is NOT NULL".
     whole = _phrase(text.words(" ".join(tokens)))
-    return NoteQuery(joined(all_words=True), [whole, joined(all_words=False)])
+    partial = bool(clauses[0].words) and not any(token in _OPERATORS for token in tokens)
+    return NoteQuery(joined(all_words=True), [whole, joined(all_words=False)], partial)
 
 
 def _term(token: str) -> tuple[str, bool]:

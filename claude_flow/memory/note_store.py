@@ -10,7 +10,7 @@ from claude_flow.memory import text
 from claude_flow.memory.database import Schema, Sql, track_changes
 from claude_flow.memory.models import MemoryEntry
 
-RUN_KEY_PREFIX = "lesson:"
+RUN_KEY_PREFIX = "claude-flow:"
 """Notes that a verified run wrote are keyed by this and the id of the run's lesson."""
 
 _FIELDS = tuple(MemoryEntry.model_fields)
@@ -103,6 +103,14 @@ def get(sql: Sql, memory_id: int) -> MemoryEntry | None:
 
 def delete(sql: Sql, memory_id: int) -> bool:
     return sql("DELETE FROM memory WHERE memory_id = ?", memory_id).rowcount > 0
+
+
+def delete_result_of(sql: Sql, task_id: str) -> None:
+    sql(
+        f"""DELETE FROM memory WHERE key GLOB '{RUN_KEY_PREFIX}*' AND type = 'result'
+        AND json_valid(metadata) AND json_extract(metadata, '$.task_id') = ?""",
+        task_id,
+    )
 
 
 def newest(sql: Sql, only: Filter, limit: int, offset: int = 0) -> list[MemoryEntry]:

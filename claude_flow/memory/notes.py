@@ -80,8 +80,8 @@ class MemoryStore:
                 return note_store.containing(sql, query, only, limit) if query else []
             for expression in (parsed.exact, *parsed.looser):
                 if found := note_store.matching(sql, expression, only, limit):
-                    return found
-            return [] if parsed.looser else self._partial(sql, query, only, limit)
+                    return _literal_first(found, query)
+            return self._partial(sql, query, only, limit) if parsed.partial else []
 
     def list(
         self,
@@ -166,7 +166,7 @@ class MemoryStore:
         if not query.rare:
             return
         for note in note_store.matching(sql, query.any_of(query.rare), only, 10):
-            note.content = _excerpt(note.content, query.rare)
+            note.content = _excerpt(note.content, query.weights)
             keywords = " ".join(text.keywords(f"{note.key or ''} {note.content}"))
             overlap = self._index.overlap(sql, query, keywords)
             if overlap.relevant:
@@ -184,7 +184,7 @@ def checked_note(
     scrubbing: bool,
 ) -> dict[str, Any]:
     """A note's columns, within the limits and scrubbed."""
-    clean, clean_key = (scrub, scrub_name) if scrubbing else (str, str)
+    clean = scrub if scrubbing else str
     metadata = {} if metadata is None else metadata
     return {
         "type": _checked_type(type),
@@ -192,7 +192,7 @@ def checked_note(
         "key": checks.label("key", key or None, scrubbing=scrubbing),
         "domain": checks.label("domain", domain, scrubbing=scrubbing),
         "content": clean(checks.text("content", content)),
-        "metadata": checks.json_object("metadata", metadata, clean, clean_key),
+        "metadata": checks.json_object("metadata", metadata, scrubbing=scrubbing),
         "verbatim": not scrubbing,
     }
 
@@ -215,11 +215,22 @@ def _filter(type: str | None, **names: str | None) -> Filter:
     return Filter(columns if type is None else columns | {"type": [_checked_type(type)]})
 
 
-def _excerpt(content: str, stems: list[str]) -> str:
-    """The part of a long note around the first of `stems` that it holds."""
+def _literal_first(found: list[MemoryEntry], typed: str) -> list[MemoryEntry]:
+    """The index reads `C++` as `c`, so notes with the very characters move to the front."""
+    if typed.replace(" ", "").isalnum():
+        return found
+    return sorted(found, key=lambda note: typed.lower() not in note.content.lower())
+
+
+def _excerpt(content: str, weights: dict[str, float]) -> str:
+    """The part of a long note that holds the most of a query, given as weights by stem."""
     if len(content) <= _EXCERPT:
         return content
-    folded = text.fold(content)
-    at = next((at for stem in stems if (at := folded.find(stem.rstrip("i") or stem)) >= 0), 0)
-    start = max(0, min(at - _EXCERPT // 4, len(content) - _EXCERPT))
+    rarest = [(stem.rstrip("i") or stem, weight) for stem, weight in weights.items()][:32]
+
+    def worth(start: int) -> float:
+        window = text.fold(content[start : start + _EXCERPT])
+        return sum(weight for beginning, weight in rarest if beginning in window)
+
+    start = max(range(0, len(content), _EXCERPT // 2), key=worth)
     return f"{'…' if start else ''}{content[start : start + _EXCERPT]}…"

@@ -72,7 +72,7 @@ class Search:
         if self.similarities:
             similarity = max(0, self.similarities.of(candidate.id))
             relevance = _SIMILARITY_WEIGHT * similarity + (1 - _SIMILARITY_WEIGHT) * keyword
-            agreed = relevant and similarity + overlap.coverage >= 0.55
+            agreed = relevant and similarity + max(overlap.coverage, overlap.fit / 2) >= 0.55
             relevant = similarity >= _SIMILARITY_FLOOR or agreed
         return (
             _Match(relevance, candidate.id, keyword, similarity, overlap.stems)
@@ -88,7 +88,7 @@ class Search:
                 break
             if not (lesson := lesson_store.get(self.sql, match.id)):
                 continue
-            doubt = _CONFIDENCE_WEIGHT * (1 - min(lesson.confidence, 1))
+            doubt = _CONFIDENCE_WEIGHT * (1 - lesson.confidence)
             score = match.relevance * (1 - doubt - _RECENCY_WEIGHT * (1 - _recency(lesson)))
             if len(chosen) >= k and score <= chosen[k - 1][0]:
                 continue

@@ -50,10 +50,16 @@ def _names_a_host(text: str) -> bool:
 
 
 def _looks_random(text: str) -> bool:
-    return bool(re.search(r"\d", text) and re.search(r"[A-Za-z]", text))
+    """Not a name, a path or a constant: those are mostly runs of letters in one case."""
+    if len(re.findall(r"\d+", text)) >= 3:
+        return bool(re.search("[A-Za-z]", text))
+    in_words = sum(map(len, re.findall("[a-z]{3,}", text)))
+    return text.upper() != text and in_words < 0.4 * len(text)
 
 
-_EDGE = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"  # Also after `\n` and `%20`.
+_AFTER_ESCAPE = r"(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[\d\[;]m)"  # `\n`, `%20`, a colour code
+_EDGE = rf"(?:(?<![A-Za-z0-9])|{_AFTER_ESCAPE})"
+_SECRET_NAME = "(?:api[_-]?key|access[_-]?key|private[_-]?key|secret|token|passw(?:or)?d)"
 _NUMBER_START = r"(?<!\w)(?<![\dA-Fa-f][.-])"
 _NUMBER_END = r"(?!\w|[.-][\dA-Fa-f])"
 _LETTERS = r"A-Za-z0-9\u00c0-\u024f"
@@ -69,15 +75,16 @@ _RULES = (
     _Rule(
         "PASSWORD",
         "://",
-        r"""(?P<keep>://[^\s/:\[]{0,256}+:) (?!\d+[/?\#]|\$\{|\[PASSWORD\]@)
-        (?: [^\s/"<>]{1,512} | [^\s@"<>]{1,512}+ ) (?=@)""",
+        r"""(?P<keep>://[^\s/:\[]{0,256}+:) (?!\d+[/?]|\$\{|\[PASSWORD\]@)
+        (?: [^\s/"<>]{1,512} | [^\s@"<>]{1,512}+ ) (?=@(?!sha256:))""",
     ),
     _Rule(
         "SECRET",
         r"[?&#][\w.-]{1,60}=",
         r"""(?i)(?P<keep>[?&\#] (?: [\w.-]{0,40}?
             (?:token|secret|password|passwd|signature|credential|(?:api|access|secret)[_-]?key)
-          | key|sig|pwd|auth|session_?id ) =) (?![\[{$<]) [^\s&\#"'<>)]++""",
+          | pwd | (?:key|sig|auth|session_?id)(?==[^\s&\#]{10}) ) =)
+         (?![\[{$<]) [^\s&\#"'<>)]++""",
     ),
     _Rule("SECRET", "hooks.slack", r"(?P<keep>hooks\.slack\.com/[a-z]{1,12}/)[\w/-]{16,}+"),
     _Rule(
@@ -90,26 +97,32 @@ _RULES = (
           | A[KS]IA[A-Z0-9]{16}\b | (?:hf|npm)_[A-Za-z0-9]{30,}+
           | [sr]k_(?:live|test)_[A-Za-z0-9]{16,}+ )""",
     ),
-    _Rule("TOKEN", "eyJ", r"(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+"),
     _Rule(
         "TOKEN",
-        "earer|EARER|asic ",
-        r"""(?i)(?P<keep>\b(?:bearer|authorization["']?:\ ?["']?basic)[ \t]{1,8})
+        "eyJ",
+        r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=\[\dm)|(?<=[\[;]\d\dm))eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+",
+    ),
+    _Rule(
+        "TOKEN",
+        "earer|EARER|uthorization",
+        r"""(?i)(?P<keep>\b(?:bearer|authorization["']?:\ ?["']?(?:basic|token))[ \t]{1,8})
         [\w~+/-]++(?:\.[\w~+/-]++)*+=*+""",
         lambda token: len(token) >= 24 or (len(token) >= 8 and re.search(r"\d|.[a-z][A-Z]", token)),
     ),
     _Rule(
         "SECRET",
-        r"""[:=]\s?["']?[\w+/-]{20}""",
-        r"""(?i)(?P<keep>(?:api[_-]?key|access[_-]?key|secret|secret[_-]?key|token|password)
-        ["']?\ ?[:=]\ ?["']?) [\w+/-]{20,}+=*+ (?![(.]\w)""",
+        r"(?i)key|secret|token|passw",
+        rf"""(?i)(?P<keep>{_SECRET_NAME} (?:_key)?(?:_base)? [\\"'\]]{{0,3}}
+            (?: (?::\ str)? \ {{0,40}}[:=]\ {{0,40}} | (?<=-key)\  | (?<=-token)\  ) [\\"']{{0,2}})
+        [^\s"'\\,;&.()<>\[\]{{}}]{{16,512}}+ (?![(\[]|\.\w)""",
         _looks_random,
     ),
     _Rule(
         "EMAIL",
         "@",
         rf"""(?<![{_LETTERS}_%+-]) (?!git@) [{_LETTERS}_][{_LETTERS}_.%+-]{{0,127}}+
-        @ (?!v?\d+\.\d|\dx\.) (?:[{_LETTERS}-]{{1,63}}+\.){{1,8}} [A-Za-z]{{2,24}}+ (?![\d(])""",
+        @ (?!v?\d+\.\d|\dx\.|self\.) (?:[{_LETTERS}-]{{1,63}}+\.){{1,8}}
+        (?!(?:service|socket|timer|target|mount|slice)\b) [A-Za-z]{{2,24}}+ (?![\d(])""",
     ),
     _Rule(
         "CARD",
@@ -142,8 +155,8 @@ _RULES = (
     _Rule(
         "IP",
         r"\d\.\d{1,3}\.\d{1,3}\.\d",
-        r"""(?<![\w.]) (?<![=~<>]=) (?<![Vv]ersion\ ) (?<![Vv]ersion:\ ) (?<![Vv]ersion=)
-        (?<![Vv]ersion=") (?<!Chrome/) (?<![a-z]-)
+        # With a version's label in front, the match is no longer an address.
+        r"""(?:(?i:version)\W{1,6})? (?<![\w.]) (?<![=~<>]=) (?<!Chrome/) (?<![a-z]-)
         \d{1,3}(?:\.\d{1,3}){3} (?!\w|\.\d|-[A-Za-z])""",
         _names_a_host,
     ),
@@ -163,6 +176,12 @@ def scrub(text: str) -> str:
         if rule.applies(text):
             text = rule.apply(text)
     return text
+
+
+def scrub_value(key: str, value: str) -> str:
+    """Scrub a value in a JSON object, where the key alone may show that it is a secret."""
+    is_secret = value and re.search(f"(?i){_SECRET_NAME}(?:[_-]?key)?$", key[-40:])
+    return "[SECRET]" if is_secret else scrub(value)
 
 
 @lru_cache(maxsize=256)

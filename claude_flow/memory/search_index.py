@@ -47,6 +47,7 @@ class Overlap(NamedTuple):
 
     stems: set[str]
     coverage: float
+    fit: float
     score: float
     relevant: bool
 
@@ -95,7 +96,7 @@ class SearchIndex:
         fit = sum(weights[stem] for stem in shared) / sum(weights.values()) if shared else 0
         relevant = coverage >= query.floor or (fit >= 0.75 and len(shared) > 1)
         score = coverage * (0.1 + 0.9 * fit) ** _FIT_POWER
-        return Overlap(shared | only_in_body, coverage, score, relevant)
+        return Overlap(shared | only_in_body, coverage, fit, score, relevant)
 
     def _weight(self, sql: Sql, word: str) -> float:
         """Inverse document frequency."""

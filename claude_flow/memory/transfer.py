@@ -1,13 +1,14 @@
 """Lessons and notes as versioned JSON Lines, in a stable order so that exports diff well."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field, StrictBool, StrictInt
+from pydantic import AfterValidator, Field, StrictBool
 
 from claude_flow._files import StrPath, open_text, replacing
 from claude_flow._model import Model
@@ -25,12 +26,22 @@ FORMAT, VERSION = "claude-flow-memory", 1
 MAX_LINE_CHARACTERS = 32 * 2**20
 
 
+def _moment(value: str) -> str:
+    """Dates are sorted as text. Other programs' rows may hold an epoch, or nothing."""
+    if not re.match(r"\d{4}-\d\d-\d\d|\d{10,}$|None$", value):
+        raise ValueError("must be a date such as 2031-04-09T12:30:00")
+    return value
+
+
+_Moment = Annotated[str, AfterValidator(_moment)]
+
+
 class _LessonLine(Model):
     id: str = Field(min_length=1, max_length=1024)
     data: Any
-    confidence: float = Field(strict=True)
-    usage_count: StrictInt = Field(ge=0, lt=2**62)
-    created_at: str
+    confidence: float = Field(strict=True, ge=0, le=1)
+    usage_count: int = Field(ge=0, lt=2**62)
+    created_at: _Moment
     last_used: str | None = None
 
 
@@ -42,7 +53,7 @@ class _NoteLine(Model):
     content: str
     metadata: Any = None
     domain: str | None = None
-    created_at: str
+    created_at: _Moment
     verbatim: StrictBool = False
 
 
@@ -58,9 +69,8 @@ def export_memory(file: StrPath, database: StrPath | None = None) -> dict[str, i
     store, path, counts = Database(locate(database)), Path(file), Counter[str]()
     if not store.exists():
         raise InvalidInputError(f"There is no memory database at {store.path}.")
-    if path.resolve() == store.path.resolve():
-        raise InvalidInputError(f"{path} is the database itself. Export to another file.")
     try:
+        _check_target(path, store.path)
         with replacing(path) as out:
             out.write(json.dumps({"format": FORMAT, "version": VERSION}) + "\n")
             for record in _records(store):
@@ -98,6 +108,17 @@ def import_memory(
     return importer.counts
 
 
+def _check_target(path: Path, database: Path) -> None:
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        raise InvalidInputError(f"{path} is not a regular file. Export to one.")
+    if path.resolve() == database.resolve():
+        raise InvalidInputError(f"{path} is the database itself. Export to another file.")
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(15) == b"SQLite format 3":
+                raise InvalidInputError(f"{path} is a database. Export to another file.")
+
+
 def _records(store: Database) -> Iterator[dict[str, Any]]:
     with store.read(LESSONS) as sql:
         for lesson in lesson_store.everything(sql):
@@ -129,7 +150,7 @@ class _Importer:
         if not (line := line.lstrip("\ufeff").strip().removesuffix("\x1a")):
             return
         match json.loads(line):
-            case {"format": name, "version": int(version)} if name == FORMAT:
+            case {"format": name, "version": int(version) | float(version)} if name == FORMAT:
                 if version > VERSION:
                     raise ValueError(f"version {version} is newer than this release reads.")
                 self.started = True
@@ -147,8 +168,8 @@ class _Importer:
                 raise ValueError("`kind` must be lesson, note or link.")
 
     def _lesson(self, line: _LessonLine) -> str:
-        clean = scrub if self._scrubbing and not _is_verbatim(line.data) else str
-        data = checks.json_object("data", line.data, clean, limit=16 * 2**20)
+        scrubbing = self._scrubbing and not _is_verbatim(line.data)
+        data = checks.json_object("data", line.data, scrubbing=scrubbing, limit=16 * 2**20)
         lesson = Lesson(data, **line.model_dump(exclude={"data"}))
         known = lesson_store.get(self._sql, lesson.id)
         if lesson_store.id_is_taken(self._sql, lesson.id) and not (known and _same(known, lesson)):
@@ -166,7 +187,11 @@ class _Importer:
     def _note(self, line: _NoteLine) -> str:
         fields = line.agent_id, line.content, line.type, line.key, line.metadata, line.domain
         note = checked_note(*fields, scrubbing=self._scrubbing and not line.verbatim)
-        note |= {"uid": line.uid, "created_at": line.created_at, "verbatim": line.verbatim}
+        note |= {
+            "uid": line.uid,
+            "created_at": line.created_at.replace(" ", "T", 1),
+            "verbatim": line.verbatim,
+        }
         return "notes" if note_store.insert(self._sql, note) else "skipped"
 
 
@@ -181,9 +206,11 @@ def _same(one: Lesson, other: Lesson) -> bool:
     return other.subject in (one.subject, scrub(one.subject))
 
 
-def _revision(lesson: Lesson) -> tuple[str, int]:
+def _revision(lesson: Lesson) -> tuple[bool, str, int]:
+    """A checked version beats a guess, and then the later one wins."""
     evidence = sum(map(lesson.number, ("runs", "helped", "misled")))
-    return lesson.text("updated_at") or lesson.created_at, evidence
+    checked = lesson.data.get("verified") is True
+    return checked, lesson.text("updated_at") or lesson.created_at, evidence
 
 
 def _cause(error: Exception) -> str:

@@ -28,6 +28,10 @@ def test_duplicates_merge_and_keep_their_history(bank):
         ("Retry on errors", "Don't retry on errors", True),
         ("Always use keep-alive", "Never use keep-alive", True),
         ("Stop when n < limit", "Stop when n > limit", False),
+        ("Run rm -rf ./build", "Run rm -rf /build", False),
+        ("Run git branch -d", "Run git branch -D", False),
+        ("Take xs[1:]", "Take xs[:1]", False),
+        ("Quote it as '$HOME'", 'Quote it as "$HOME"', False),
         ("Check if ready", "Check if !ready", False),
         ("Prefer httpx over urllib", "Prefer urllib over httpx", False),
         ("Reuse the session", "Do not log headers", False),
@@ -46,6 +50,7 @@ def test_domains_and_unrelated_tasks_are_kept_apart(bank):
     bank.add(TASK, "Use tabs", domain="api")
     bank.add(TASK, "Do not use tabs")
     bank.add("Write a Makefile", "Use tabs")
+    bank.add("Write a Makefile", "Use tabs", title="On staging only")
     report = bank.consolidate()
     assert (report.duplicates_removed, report.contradictions_detected) == (0, 0)
 

@@ -69,6 +69,19 @@ def test_long_tasks_that_differ_only_in_the_middle_stay_apart(learn, bank):
     assert bank.stats().total_memories == 2
 
 
+def test_tasks_that_differ_only_in_a_secret_or_in_code_stay_apart(learn, bank):
+    for task in ("Ping 10.0.0.5", "Ping 10.0.9.7", "Ping 10.0.0.5", "Use -d", "Use -D"):
+        learn(task)
+    assert bank.stats().total_memories == 4
+
+
+def test_one_empty_reply_does_not_erase_what_worked(fake_agent, learn, bank):
+    fake_agent.answer("Use RS256.", "")
+    learn()
+    learn()
+    assert [lesson.content for lesson in bank.list()] == ["Use RS256."]
+
+
 def test_no_learning_reads_but_writes_no_lesson_and_off_does_neither(fake_agent, run, bank):
     assert not run(TASK).memory_enabled
     assert not bank.path.exists()
@@ -145,6 +158,47 @@ class TestFeedback:
             1,
         )
 
+    def test_corrections_add_up_across_runs(self, learn, bank):
+        bank.feedback(learn().task_id, False, "Use RS256")
+        bank.feedback(learn().task_id, False, "Rotate keys")
+        [lesson] = bank.feedback(learn().task_id, True)
+        assert lesson.content == "Correction: Use RS256\nRotate keys\nAccepted answer: Done."
+
+    def test_taking_a_verdict_back_takes_its_note_too(self, learn, bank):
+        task_id = learn().task_id
+        bank.feedback(task_id, False, "My mistake")
+        assert bank.feedback(task_id, True)[0].content == "Done."
+
+    def test_an_old_run_does_not_undo_a_newer_accepted_answer(self, fake_agent, learn, bank):
+        fake_agent.answer("Bad", "Good")
+        old = learn()
+        learn(verify=lambda result: True)
+        for _ in range(2):
+            [lesson] = bank.feedback(old.task_id, False, "Too weak")
+            assert (lesson.outcome, lesson.content) == ("success", "Correction: Too weak\nGood")
+
+    def test_only_a_note_teaches_where_there_is_no_lesson(self, learn, bank):
+        forgotten, unlearned = learn(), learn("Tune the cache", memory_learning=False)
+        bank.forget(*forgotten.new_memory_ids)
+        assert (
+            bank.feedback(forgotten.task_id, True) == bank.feedback(unlearned.task_id, True) == []
+        )
+        assert "Shard it" in bank.feedback(unlearned.task_id, False, "Shard it")[0].content
+
+    def test_a_warning_gets_three_chances_too(self, learn, bank):
+        [warning] = bank.feedback(learn().task_id, False, "Use RS256")
+        seen = []
+        for name in ("SAML", "LDAP", "basic"):
+            learn(f"Add {name} authentication", verify=lambda result: False)
+            seen.append(bank.get(warning.id).confidence)
+        assert seen == [0.5, 0.5, 0.4]
+
+    def test_a_false_pass_is_no_longer_noted_as_verified(self, learn, bank, notes):
+        task_id = learn(verify=lambda result: True).task_id
+        assert len(notes.list(type="result")) == 1
+        bank.feedback(task_id, False)
+        assert notes.list(type="result") == []
+
     def test_an_unknown_task_is_refused(self, bank):
         with pytest.raises(InvalidInputError, match="No run"):
             bank.feedback("nope", True)
@@ -170,6 +224,15 @@ class TestReflection:
         fake_agent.answer("Use RS256.", reply)
         assert "Reflection was skipped" in learn(memory_reflect=True).warnings[0]
         assert [lesson.content for lesson in bank.list()] == ["Use RS256."]
+
+    def test_ctrl_c_while_reflecting_keeps_the_answer(self, learn, monkeypatch):
+        def interrupt(*args):
+            raise KeyboardInterrupt
+
+        monkeypatch.setattr("claude_flow.executor.remembering.reflect", interrupt)
+        with pytest.raises(KeyboardInterrupt) as raised:
+            learn(memory_reflect=True)
+        assert (raised.value.result.success, raised.value.result.output) == (True, "Done.")
 
     def test_an_outage_is_not_reflected_on(self, fake_agent, learn):
         fake_agent.fail("auth")

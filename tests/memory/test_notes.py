@@ -70,7 +70,12 @@ def test_a_1_mb_note_is_searchable_to_its_end(notes):
 def test_everything_is_scrubbed_unless_asked_and_keys_stay_distinct(notes):
     for name in ("ada", "bob"):
         mail = f"{name}@example.org"
-        notes.write(mail, f"{name} is {mail}", key=f"user:{mail}", metadata={mail: [mail]})
+        notes.write(
+            mail,
+            f"{name} is {mail}",
+            key=f"user:{mail}",
+            metadata={mail: [mail], "password": "example"},
+        )
     assert b"example" not in stored_bytes(notes.path)
     assert notes.get_by_key("user:ada@example.org").content == "ada is [EMAIL]"
     assert contents(notes.list("bob@example.org")) == ["bob is [EMAIL]"]
@@ -149,6 +154,7 @@ def corpus():
         ("reasons improving", "chain"),
         ("ensemble banana", "vote"),
         ('find "supply chain" problems', "thought"),
+        ('it says "no such phrase" about upload', "upload"),
         ("won't", "wont"),
         ("lib/io.py", "wont"),
         ("2031-04-09", "wont"),
@@ -179,6 +185,9 @@ def test_search_ranks_and_filters(notes):
     assert [note.agent_id for note in notes.search("ensemble")] == ["b", "a"]
     assert [note.agent_id for note in notes.search("ensemble voting banana")] == ["b", "a"]
     assert notes.search("ensemble voting", type="error") == notes.search("ensemble", agent_id="a")
+    plus = notes.write("c", "Templates in C++ are slow to compile")
+    notes.write("c", "Plain C")
+    assert notes.search("C++")[0].memory_id == plus
     assert notes.search("majority") == notes.search("ensemble", limit=1)
 
 
@@ -224,7 +233,11 @@ class TestInTheLoop:
 
     def test_the_relevant_part_of_a_long_note_is_shown(self, fake_agent, run, notes):
         notes.write(
-            "a", "filler " * 9000 + "Upload retries need a fresh token. " + "filler " * 9000
+            "a",
+            "Fix it. Upload. "
+            + "filler " * 9000
+            + "Upload retries need a fresh token. "
+            + "filler " * 9000,
         )
         run("Fix upload retries", enable_memory=True)
         assert "need a fresh token" in fake_agent.prompts[0]

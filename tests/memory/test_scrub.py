@@ -69,8 +69,16 @@ def test_a_secret_goes_whole_and_its_surroundings_stay(secret, frame):
         (f"{PEM.format('BEGIN')}\n{NOISE}\n{NOISE} was cut", "[PRIVATE_KEY] was cut"),
         ("SSN: 078051120, phone: 4155552671", "SSN: [SSN], phone: [PHONE]"),
         ("203.0.113.7:8080", "[IP]:8080"),
+        (f"\x1b[31mghp_{NOISE[:36]}\x1b[0m", "\x1b[31m[API_KEY]\x1b[0m"),
+        (f"env['API_KEY']   = '{NOISE[:32]}'", "env['API_KEY']   = '[SECRET]'"),
+        (f"api_key: str = '{NOISE[:32]}'", "api_key: str = '[SECRET]'"),
+        (f"run --api-key {NOISE[:32]} now", "run --api-key [SECRET] now"),
+        (f"SECRET_KEY_BASE={NOISE[:32]}", "SECRET_KEY_BASE=[SECRET]"),
+        ("DB_PASSWORD=Xk9#mP2$vL8@qR5!nT3wZz", "DB_PASSWORD=[SECRET]"),
+        (f"Authorization: token {NOISE[:32]}", "Authorization: token [TOKEN]"),
+        ("postgres://app:12345#abc@db/x", "postgres://app:[PASSWORD]@db/x"),
     ],
-    ids=range(12),
+    ids=range(20),
 )
 def test_secrets_known_by_their_context(text, expected):
     assert scrub(text) == expected == scrub(expected)
@@ -88,6 +96,10 @@ def test_secrets_known_by_their_context(text, expected):
         "git@github.com:a/b.git react@18.2.0 @scope/pkg logo@2x.png @app.route('/') a@b.dot(c)",
         "std::map dead::beef xs[1::2] sizes 256 512 1024, x+1234567890, 0.4111111111111111",
         "Use Bearer authentication: Bearer ${TOKEN}, Bearer <token>",
+        "getty@tty1.service x@self.weight docker://node:20-alpine@sha256:ab /x?key=name&auth=false",
+        '"version": "1.2.3.4", version = "4.10.0.84", <Version>1.2.3.4</Version>',
+        "token = get_access_token_for_user_v2, password: /run/secrets/db_password_v2",
+        "token = getAccessTokenForUserV2; secret: MY_SERVICE_SECRET_NAME",
         "sk-learn task-management-system-design-overview max_tokens=4096",
         "password = request.form['password']; token = create_access_token_for_user(u)",
         "http://localhost:3000/@me?sort_key=name http://[::1]:80/@x",
@@ -106,6 +118,6 @@ def test_secrets_go_wherever_they_stand(before, one, between, other):
     assert scrub(f"{before} {one}, {between} {other}") == expected
 
 
-@given(st.text(st.characters(exclude_characters="0123456789@-_:=AB")))
+@given(st.text(st.characters(exclude_characters="0123456789@-_:=ABkK")))
 def test_text_with_no_makings_of_a_secret_is_unchanged(text):
     assert scrub(text) == text

@@ -96,14 +96,16 @@ def test_a_file_saved_by_another_editor_loads(exported, resave):
         (b'{"kind": "rumour"}', "`kind`"),
         (b'{"kind": "note", "uid": "u"}', "required"),
         (
-            b'{"kind":"note","uid":"u","agent_id":"a","type":"x","content":"c","created_at":""}',
+            b'{"kind":"note","uid":"u","agent_id":"a","type":"x","content":"c","created_at":"2031-04-09"}',
             "type",
         ),
         (b'{"format": "claude-flow-memory", "version": 2}', "newer"),
+        (b'{"kind": "lesson", "confidence": 70}', "confidence"),
+        (b'{"kind": "note", "created_at": "04/09/2031"}', "must be a date"),
         (b'"caf\xe9"', "UTF-8"),
         (b"[" * 100_000, "nested"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_bad_line_is_named_and_nothing_is_imported(exported, line, cause):
     exported.write_bytes(exported.read_bytes() + b"\n" + line)
@@ -121,7 +123,23 @@ def test_an_import_is_scrubbed(exported):
 def test_the_database_is_never_the_target(exported, bank):
     with pytest.raises(InvalidInputError, match="database itself"):
         export_memory(bank.path)
-    assert len(bank.list()) == 2
+    with ReasoningBank("other.db") as other:
+        other.add("Task", "Advice")
+    with pytest.raises(InvalidInputError, match="is a database"):
+        export_memory("other.db")
+    assert (len(bank.list()), len(other.list())) == (2, 1)
+
+
+def test_an_imported_guess_does_not_replace_a_verdict(fake_agent, run, bank):
+    task_id = run(enable_memory=True).task_id
+    query(
+        bank.path,
+        "UPDATE patterns SET pattern_data = json_set(pattern_data, '$.updated_at', '2999')",
+    )
+    export_memory("guess")
+    bank.feedback(task_id, False, "Too curt")
+    import_memory("guess")
+    assert "Too curt" in bank.list()[0].content
 
 
 text = st.text(min_size=1).filter(str.strip)

@@ -10,7 +10,10 @@ const ORDER = { created_at: 'created_at', confidence: 'confidence', usage: 'usag
 
 const input = () => JSON.parse(readFileSync(0, 'utf8'));
 const select = (sql, rest, ...values) => sql.prepare(`SELECT * FROM patterns WHERE ${IS_LESSON} ${rest}`).all(...values);
-const plain = (text) => String(text ?? '').toLowerCase().replace(/\s+/g, ' ').trim().replace(/\.$/, '');
+// Plain words lose their case and punctuation. Anything else may be code, and is kept as is.
+const plain = (text) => String(text ?? '').trim().split(/\s+/)
+  .map((chunk) => /^(\p{L}+)[.,;:!?]*$/u.exec(chunk)?.[1].toLowerCase() ?? chunk).join(' ');
+const clip = (text) => (text.length > 500 ? `${text.slice(0, 330)} […] ${text.slice(-165)}` : text);
 
 /** Embeds every lesson that lacks a vector of ours. False if the model is not to be had. */
 async function fillVectors({ upstream, db, sql }) {
@@ -26,7 +29,7 @@ async function fillVectors({ upstream, db, sql }) {
     const { task, title = '', description, content, origin } = JSON.parse(json) ?? {};
     const titled = origin !== 'run' && !plain(task).startsWith(plain(title));
     const gist = task ? [titled && title, task] : [title, description, content];
-    const vector = await computeEmbedding(gist.filter(Boolean).join('\n').slice(0, 1000));
+    const vector = await computeEmbedding(clip(gist.filter(Boolean).join('\n')));
     db.upsertEmbedding({ id, model: VECTOR_LABEL, dims: vector.length, vector });
   }
   return true;
@@ -63,8 +66,9 @@ async function learn(bank) {
       if (!old) return db.upsertMemory({ id, type: 'reasoning_memory', pattern_data: data, confidence, usage_count: 0 });
       // A guess never replaces a check, and passing at once does not erase the correction behind it.
       const was = JSON.parse(old.pattern_data);
+      const corrected = ({ corrections }) => Object.keys(corrections ?? {}).length > 0;
       const sameOutcome = was.source?.outcome === data.source.outcome;
-      const keep = (was.verified && !data.verified) || (sameOutcome && was.correction && !data.correction);
+      const keep = (was.verified && !data.verified) || (sameOutcome && corrected(was) && !corrected(data));
       const next = { ...was, ...(keep ? {} : data), runs: (was.runs ?? 0) + 1 };
       sql.prepare('UPDATE patterns SET pattern_data = ?, confidence = ? WHERE id = ?')
         .run(JSON.stringify(next), keep || sameOutcome ? old.confidence : confidence, old.id);
@@ -102,7 +106,7 @@ function consolidate({ db, sql }, flags) {
     const data = JSON.parse(row.pattern_data) ?? {};
     if (typeof data.content !== 'string') continue;
     const failed = data.source?.outcome === 'Failure';
-    const key = JSON.stringify([data.domain ?? '', plain(data.task ?? data.title), plain(data.content), failed]);
+    const key = JSON.stringify([data.domain ?? '', plain(data.title), plain(data.task), plain(data.content), failed]);
     const heir = heirs.get(key);
     if (!heir) {
       heirs.set(key, { id: row.id, data });
