@@ -39,8 +39,11 @@ class Model(BaseModel):
             raise InvalidInputError(explain(error, known=cls.model_fields)) from None
 
     def to_dict(self) -> Record:
-        """The JSON shape, in camelCase. As in JavaScript, absent values are left out."""
-        return Record(self.model_dump(mode="json", by_alias=True, exclude_none=True))
+        """The JSON shape, in camelCase. An absent value has no key, and is None by attribute."""
+        record = Record(self.model_dump(mode="json", by_alias=True, exclude_none=True))
+        absent = [name for name, value in self if value is None]
+        vars(record).update(dict.fromkeys([*absent, *map(to_camel, absent)]))
+        return record
 
     def __getitem__(self, name: str) -> Any:
         if to_snake(name) not in type(self).model_fields:

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictBool, StrictFloat, StrictInt, field_validator
+from pydantic import Field, StrictBool, StrictFloat, field_validator
 
 from claude_flow._model import Model
 from claude_flow.memory import location
-from claude_flow.models import Confidence, Count, Name, Provider
+from claude_flow.models import Confidence, Count, Name, Provider, RetrievalK
 
 Priority = Literal["cost", "quality", "speed", "privacy"]
 
@@ -35,7 +35,7 @@ class Optimization(Model):
 class ReasoningBankConfig(Model):
     enabled: StrictBool = False
     database: str = Field(default=location.DEFAULT, min_length=1)
-    retrieval_k: Annotated[StrictInt, Field(ge=0, le=100)] = 3
+    retrieval_k: RetrievalK = 3
     auto_consolidate: StrictBool = True
     consolidate_every: Count = 20
     min_confidence: Confidence = 0.5

@@ -42,7 +42,12 @@ def _path(value: Any) -> Any:
 
 
 Name = Annotated[str, AfterValidator(_name)]
-Count = Annotated[StrictInt, Field(ge=1)]
+# JSON and JavaScript do not tell 5 from 5.0.
+Whole = Annotated[
+    StrictInt, BeforeValidator(lambda n: int(n) if type(n) is float and n % 1 == 0 else n)
+]
+Count = Annotated[Whole, Field(ge=1)]
+RetrievalK = Annotated[Whole, Field(ge=0, le=100)]
 Confidence = Annotated[StrictFloat, Field(ge=0, le=1)]
 
 
@@ -114,7 +119,7 @@ class AgentExecutionOptions(Model):
 
     enable_memory: StrictBool | None = None
     memory_database: Annotated[str | Path | None, BeforeValidator(_path)] = None
-    memory_retrieval_k: Annotated[StrictInt, Field(ge=0, le=100)] | None = None
+    memory_retrieval_k: RetrievalK | None = None
     memory_learning: StrictBool = True
     memory_consolidate_every: Count | None = None
     memory_min_confidence: Confidence | None = None
@@ -123,7 +128,7 @@ class AgentExecutionOptions(Model):
     memory_reflect: StrictBool = False
 
     verify: Verifier | str | list[str] | None = None
-    attempts: Annotated[StrictInt, Field(ge=1, le=100)] = 1
+    attempts: Annotated[Count, Field(le=100)] = 1
 
     @field_validator("task")
     @classmethod

@@ -15,6 +15,7 @@ from claude_flow.config import ExecutionConfig, Optimization, ProviderConfig, Re
 from claude_flow.errors import InvalidInputError, SettingsError
 from claude_flow.models import Provider
 
+_UNSET = object()
 _MAX_CHARACTERS = 16 * 2**20
 _SECTIONS: dict[str, type[Model]] = {
     "optimization": Optimization,
@@ -36,7 +37,11 @@ class ProviderManager:
     """Reads the file on every call, and writes only the keys that it is asked to change."""
 
     def __init__(self, path: StrPath | None = None) -> None:
-        self.path = Path(path).expanduser().absolute() if path else default_path()
+        self._path = Path(path).expanduser().absolute() if path else None
+
+    @property
+    def path(self) -> Path:
+        return self._path or default_path()
 
     def get_config(self) -> ExecutionConfig:
         """Everything, with defaults filled in."""
@@ -47,7 +52,7 @@ class ProviderManager:
             raise SettingsError(f"{self.path} has a wrong value. {problem}") from None
 
     def update(self, changes: Mapping[str, Any]) -> None:
-        """Set dotted keys such as `reasoningbank.retrievalK`. None restores a key's default."""
+        """Set dotted keys such as `reasoningbank.retrievalK`."""
         from filelock import FileLock
 
         by_key = {canonical_key(key): value for key, value in changes.items()}
@@ -63,6 +68,10 @@ class ProviderManager:
                     print(json.dumps(document, indent=2, ensure_ascii=False), file=file)
         except OSError as error:
             raise SettingsError(f"Cannot write {self.path}: {error}") from error
+
+    def unset(self, key: str) -> None:
+        """Return a dotted key to its default."""
+        self.update({key: _UNSET})
 
     def get_default_provider(self) -> str:
         return self.get_config().default_provider
@@ -159,7 +168,7 @@ def _apply(changes: Mapping[str, Any], settings: dict[str, Any]) -> None:
             if not isinstance(section.get(parent), dict):
                 section[parent] = {}
             section = section[parent]
-        if value is None:
+        if value is _UNSET:
             section.pop(name, None)
         else:
             section[name] = os.fspath(value) if isinstance(value, Path) else value

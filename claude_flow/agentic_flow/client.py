@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -61,8 +61,13 @@ class AgenticFlow:
         except AgentError as error:
             return Reply(reader.text, error=error)
 
-        reply = Reply(reader.text, version=reader.version, exit_code=finished.exit_code)
-        reply.stderr = redact(finished.stderr, env)
+        finished = replace(finished, stderr=redact(finished.stderr, env))
+        reply = Reply(
+            reader.text,
+            version=reader.version,
+            exit_code=finished.exit_code,
+            stderr=finished.stderr,
+        )
         reply.last = reader.last or reply.last
         if reader.version is None and reader.last is None and not reply.text:
             reply.text = redact(finished.stdout, env)  # Not our protocol: keep what it printed.
@@ -70,6 +75,7 @@ class AgenticFlow:
             reply.warnings.append(
                 f"agentic-flow {reader.version} is untested; the tested one is {TESTED_VERSION}."
             )
+        reply.warnings += Catalogue(agents=[], skipped=reply.last.skipped).problems()
         if problem := self._diagnose(reader, finished, deadline):
             kind, message = problem
             reply.error = AgentError(

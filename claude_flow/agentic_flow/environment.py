@@ -5,7 +5,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from claude_flow._files import open_text
 
@@ -20,6 +19,7 @@ ENDPOINTS = {
     "gemini": "GOOGLE_GEMINI_BASE_URL",
     "ollama": "OLLAMA_HOST",
 }
+_GATEWAY_TOKEN = "ANTHROPIC_AUTH_TOKEN"  # The Anthropic SDK sends this along with the key.
 _ADAPTER = Path(__file__).parent / "adapter" / "main.mjs"
 _STEERING = re.compile(
     r"PROVIDER|AGENT|TASK|DEBUG|VERBOSE|ANTHROPIC_LOG|AGENTIC_FLOW_\w+|\w*PROXY_PORT"
@@ -54,7 +54,7 @@ def find_access(provider: str, env: Mapping[str, str], saved_key: str | None, cw
     if not endpoint and dotenv.get(endpoint_name):
         # A `.env` may come with a cloned repository, so it can redirect only its own key.
         if source in (None, str(path)):
-            endpoint = dotenv[endpoint_name]
+            endpoint, variables[_GATEWAY_TOKEN] = dotenv[endpoint_name], ""
         else:
             warning = f"{endpoint_name} in {path} was ignored, because the key is from {source}."
     if endpoint:
@@ -67,10 +67,11 @@ def child_environment(env: Mapping[str, str], access: Access) -> dict[str, str]:
         name: value
         for name, value in env.items()
         if name not in KEYS.values() and not _STEERING.fullmatch(name)
-    }
+    } | dict(access.variables)
+    if not kept.get(_GATEWAY_TOKEN):
+        kept.pop(_GATEWAY_TOKEN, None)
     return {
         **kept,
-        **access.variables,
         "NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} --import={_ADAPTER.as_uri()}".strip(),
         "CLAUDE_FLOW_PARENT_PID": str(os.getpid()),
         "SKIP_AGENTDB_PATCH": "1",  # Or importing its ReasoningBank may edit installed files.
@@ -79,7 +80,7 @@ def child_environment(env: Mapping[str, str], access: Access) -> dict[str, str]:
 
 def redact(text: str, env: Mapping[str, str]) -> str:
     """Remove the keys that `env` holds: providers repeat a key that they reject."""
-    for name in (*KEYS.values(), "ANTHROPIC_AUTH_TOKEN"):
+    for name in (*KEYS.values(), _GATEWAY_TOKEN):
         if len(key := env.get(name, "").strip()) >= 6:
             text = text.replace(key, f"[{name}]")
     return text
@@ -99,5 +100,5 @@ def _ollama_url(host: str) -> str:
     """Ollama's own tools take `host` and `host:port` too."""
     if "://" in host:
         return host
-    has_port = re.search(r":\d+$", urlsplit(f"//{host}").netloc)
+    has_port = re.search(r":\d+(/|$)", host)
     return f"http://{host}" if has_port else f"http://{host.rstrip('/')}:11434"

@@ -33,6 +33,7 @@ class Event(Model):
     kind: ErrorKind = "crashed"
     message: str = ""
     retry_after: float = 0
+    skipped: list[str] = Field(default_factory=list)
 
 
 class AgentInfo(Model):
@@ -53,6 +54,7 @@ class Catalogue(Model):
     def explain_missing(self, name: str) -> str:
         near = suggest(name, (agent.name for agent in self.agents))
         message = f"There is no agent named {name!r}.{near} `claude-flow agent agents` lists them."
+        message += " Local agents are read from .claude/agents in the working folder."
         return " ".join([message, *self.problems()])
 
     def problems(self) -> list[str]:

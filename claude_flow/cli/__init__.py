@@ -31,7 +31,9 @@ def main() -> None:
     terminal.prepare()
     logging.getLogger("claude_flow").addHandler(terminal.LogHandler())
     logging.getLogger("claude_flow").setLevel(logging.INFO)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # Ends children, as Ctrl-C does.
+    for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(stop) is signal.SIG_DFL:  # Not if `nohup` has it ignored.
+            signal.signal(stop, signal.default_int_handler)  # Ends children, as Ctrl-C does.
     try:
         code = cli(prog_name="claude-flow", standalone_mode=False)
         sys.stdout.flush()

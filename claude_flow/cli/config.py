@@ -42,26 +42,26 @@ def get(key: str) -> None:
 @click.argument("value")
 def set_(key: str, value: str) -> None:
     """Change one setting. A VALUE of - is read from stdin, which suits an apiKey."""
+    from claude_flow.settings import ProviderManager
+
     parsed: Any = text_or_stdin(value).strip()
     if not key.lower().endswith(("model", "key", "database")):
         with contextlib.suppress(ValueError, RecursionError):
             parsed = json.loads(parsed)
-    _change(key, parsed)
+    settings = ProviderManager()
+    settings.update({key: parsed})
+    terminal.report({"key": key, "path": str(settings.path)}, f"Saved {key} in {settings.path}")
 
 
 @config.command()
 @click.argument("key")
 def unset(key: str) -> None:
     """Return one setting to its default."""
-    _change(key, None)
-
-
-def _change(key: str, value: Any) -> None:
     from claude_flow.settings import ProviderManager
 
     settings = ProviderManager()
-    settings.update({key: value})
-    terminal.report({"key": key, "path": str(settings.path)}, f"Saved {key} in {settings.path}")
+    settings.unset(key)
+    terminal.report({"key": key, "path": str(settings.path)}, f"Unset {key} in {settings.path}")
 
 
 def _in_force() -> dict[str, Any]:

@@ -8,6 +8,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from claude_flow._files import StrPath
 from claude_flow.executor.blocking import AgentExecutor
+from claude_flow.executor.loop import with_result
 from claude_flow.executor.streams import WIND_DOWN_SECONDS, AsyncStream, beside_loop
 from claude_flow.hooks import HooksManager
 from claude_flow.models import Backend, Options
@@ -39,7 +40,7 @@ def _awaitable(
             cancel.set()
             await asyncio.wait([outcome], timeout=WIND_DOWN_SECONDS)
             if outcome.done() and not outcome.exception():
-                error.result = outcome.result()  # type: ignore[attr-defined]
+                with_result(error, outcome.result())
             raise
 
     return call

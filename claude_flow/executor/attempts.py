@@ -36,14 +36,16 @@ class Attempts:
         self.prompt = job.options.task
         self.rejected: list[str] = []
         """The answers that `result.rejections` speak of, less any echo of the prompt."""
+        self.checked = False
+        """Whether `verify` gave a verdict on any attempt."""
         self._spending = Spending(job)
         self.warn(job.access.warning)
 
     def solve(self, recalled: str, on_text: OnText | None) -> None:
         """Raises `AgentError` unless an answer is accepted."""
         options, result = self.job.options, self.result
-        # Text that may yet be rejected and replaced is held back.
-        live = on_text if options.attempts == 1 else None
+        # Text that may yet be replaced or unwrapped is held back.
+        live = on_text if options.attempts == 1 and options.output_format != "json" else None
         try:
             while True:
                 history = result.rejections and prompts.rejection(
@@ -89,7 +91,8 @@ class Attempts:
         options, result = self.job.options, self.result
         reply = self._ask(prompt, on_text)
         if reply.text or not result.rejections or not reply.error or reply.error.kind == "empty":
-            result.output = reply.text  # Otherwise the rejected answer is still the best we have.
+            # Otherwise the rejected answer is still the best we have.
+            result.output, result.verified = reply.text, None
         result.exit_code, result.stderr = reply.exit_code, reply.stderr
         result.truncated = reply.last.truncated
         if reply.error:
@@ -101,6 +104,7 @@ class Attempts:
             result.verified, feedback = verify.check(
                 options.verify, candidate, self.flow, self.deadline
             )
+            self.checked = True
             if not result.verified:
                 raise AgentError(feedback or "The check rejected the answer.", "verification")
         result.success = True
@@ -110,6 +114,8 @@ class Attempts:
     def _ask(self, prompt: str, on_text: OnText | None) -> Reply:
         options, pieces = self.job.options, list[str]()
         max_tokens = self._spending.allow(prompt, options.max_tokens)
+        if max_tokens != options.max_tokens:
+            self.warn(f"maxCostPerTask limits the answer to {max_tokens} tokens.")
         self.prompt = prompt
         self.result.attempts += 1
 

@@ -13,8 +13,8 @@ from claude_flow.agentic_flow.replies import AgentInfo
 from claude_flow.config import ReasoningBankConfig
 from claude_flow.errors import InvalidInputError
 from claude_flow.executor import remembering
-from claude_flow.executor.job import make_job
-from claude_flow.executor.loop import Run
+from claude_flow.executor.job import Job, make_job
+from claude_flow.executor.loop import Run, with_result
 from claude_flow.executor.memories import Memories
 from claude_flow.executor.streams import Stream
 from claude_flow.hooks import HooksManager
@@ -53,6 +53,12 @@ class AgentExecutor:
         env: Mapping[str, str] | None = None,
     ) -> None:
         args = split_command(command) if command else None
+        if not all(
+            isinstance(text, str) and "\0" not in text
+            for pair in (env or {}).items()
+            for text in pair
+        ):
+            raise InvalidInputError("env must map text to text.")
         self._hooks = hooks_manager
         self._flow = AgenticFlow(
             args, runner, Path(cwd).absolute() if cwd else None, {**(env or {})}
@@ -72,20 +78,26 @@ class AgentExecutor:
         """Results in the order given. Every item is validated before any is run."""
         if not isinstance(concurrency, int) or concurrency < 1:
             raise InvalidInputError("concurrency must be a whole number, 1 or more.")
-        runs, cancel = [], cancel_event()
+        jobs, cancel = [], cancel_event()
         for position, item in enumerate(options):
             try:
-                runs.append(self._prepare(item, {}))
+                jobs.append(self._job(item, {}))
             except InvalidInputError as error:
                 raise InvalidInputError(f"Item {position}: {error}") from None
 
         def start(run: Run) -> AgentExecutionResult | None:
             return None if cancel.is_set() else run(cancel)
 
+        def results() -> list[AgentExecutionResult]:
+            return [result for future in futures if (result := future.result())]
+
         with ThreadPoolExecutor(concurrency) as pool:
+            futures = [pool.submit(copy_context().run, start, self._ready(job)) for job in jobs]
             try:
-                futures = [pool.submit(copy_context().run, start, run) for run in runs]
-                return [result for future in futures if (result := future.result())]
+                return results()
+            except KeyboardInterrupt as interrupt:
+                cancel.set()
+                raise with_result(interrupt, results()) from None
             except BaseException:
                 cancel.set()
                 raise
@@ -107,9 +119,8 @@ class AgentExecutor:
 
     def initialize_memory(self, db_path: StrPath | None = None) -> None:
         """Create the database if need be, and turn memory on for later runs."""
-        stores = self._memories.at(db_path, self._config())
-        stores.lessons().initialize()
-        self._memories.turned_on = stores.bank.path
+        self._memories.at(db_path, self._config()).lessons().initialize()
+        self._memories.turn_on(db_path)
 
     def retrieve_memories(
         self, task: str, options: Mapping[str, Any] | None = None, /, **more: Any
@@ -133,7 +144,8 @@ class AgentExecutor:
         if not (stores := self._memories.if_on(config)):
             return []
         used = [memory["id"] for memory in memories]
-        run = remembering.trajectory(task_id, AgentExecutionResult._checked(result), used)
+        result = AgentExecutionResult._checked(result)
+        run = remembering.trajectory(task_id, result, used, result.verified is not None)
         learned = stores.lessons()._learn(learning.compact(run, scrubbing=config.pii_scrubbing))
         remembering.count_task(stores, config)
         return learned.new
@@ -165,7 +177,12 @@ class AgentExecutor:
         return self._settings.get_config().reasoningbank
 
     def _prepare(self, options: Options | None, more: Mapping[str, Any]) -> Run:
-        job = make_job(parse_options(options, more), self._settings, self._flow)
+        return self._ready(self._job(options, more))
+
+    def _job(self, options: Options | None, more: Mapping[str, Any]) -> Job:
+        return make_job(parse_options(options, more), self._settings, self._flow)
+
+    def _ready(self, job: Job) -> Run:
         memory = (
             None if job.problem else self._memories.for_run(job.options, job.config.reasoningbank)
         )

@@ -36,8 +36,10 @@ def make_job(options: AgentExecutionOptions, settings: ProviderManager, flow: Ag
 
     provider: str = options.provider or config.default_provider
     strategy = config.optimization.strategy
-    # A model's name belongs to one provider, so naming a model rules the strategy out.
-    if strategy != "balanced" and not (options.provider or options.model):
+    # A model's name belongs to one provider, so naming a model rules a strategy out. Except
+    # privacy: a task must not leave the machine because its model was named.
+    applies = strategy == "privacy" or (strategy != "balanced" and not options.model)
+    if applies and not options.provider:
         suited = (
             name
             for name in (provider, *KEYS, "ollama", "onnx")

@@ -1,9 +1,11 @@
 """One run, from recall to the last hook. Both executors call this and nothing else."""
 
 import logging
+import sys
 import threading
 import time
 from dataclasses import dataclass
+from typing import TypeVar
 
 from claude_flow.agentic_flow.client import AgenticFlow
 from claude_flow.errors import AgentError
@@ -16,6 +18,7 @@ from claude_flow.memory.prompt import Recall
 from claude_flow.models import AgentExecutionResult
 from claude_flow.process.lifecycle import Deadline
 
+Stop = TypeVar("Stop", bound=BaseException)
 log = logging.getLogger("claude_flow")
 
 
@@ -31,32 +34,39 @@ class Run:
     def __call__(
         self, cancel: threading.Event, on_text: OnText | None = None
     ) -> AgentExecutionResult:
-        deadline = Deadline(self.job.options.timeout / 1000, cancel)
-        run = Attempts(self.job, self.flow, deadline)
-        result, interrupt = run.result, None
-        result.memory_enabled = self.memory is not None
-        result.task_id = self.job.task_id if self.memory else None
+        run = Attempts(self.job, self.flow, Deadline(self.job.options.timeout / 1000, cancel))
+        try:
+            self._answer(run, on_text)
+            self._finish(run)
+        except KeyboardInterrupt as interrupt:
+            cancel.set()
+            if not (run.result.success or run.result.error):
+                run.fail(AgentError("Interrupted.", "cancelled"))
+                self._finish(run)
+            raise with_result(interrupt, run.result) from None
+        return run.result
+
+    def _answer(self, run: Attempts, on_text: OnText | None) -> None:
+        options = self.job.options
+        run.result.memory_enabled = self.memory is not None
+        run.result.task_id = self.job.task_id if self.memory else None
+        asked = options.memory_database or options.memory_domain or options.memory_reflect
+        if asked and not self.memory and options.enable_memory is None:
+            run.warn("The memory options had no effect, because memory is not enabled.")
         try:
             recalled = remembering.recall(run, self.memory) if self.memory else Recall()
-            self._announce(recalled, deadline)
+            self._announce(recalled, run.deadline)
             if self.job.problem:
                 raise AgentError(self.job.problem, "config")
-            run.solve(recalled.text, on_text or (_echo if self.job.options.stream else None))
+            run.solve(recalled.text, on_text or (_echo if options.stream else None))
         except AgentError as error:
             run.fail(error)
-        except KeyboardInterrupt as error:
-            cancel.set()
-            run.fail(AgentError("Interrupted.", "cancelled"))
-            interrupt = error
 
-        result.duration = round((time.monotonic() - deadline.started) * 1000)
+    def _finish(self, run: Attempts) -> None:
+        run.result.duration = round((time.monotonic() - run.deadline.started) * 1000)
         if self.memory:
             remembering.learn(run, self.memory)
-        self._conclude(result, cancel)
-        if interrupt:
-            interrupt.result = result  # type: ignore[attr-defined]
-            raise interrupt
-        return result
+        self._conclude(run.result, run.deadline.cancel)
 
     def _announce(self, recalled: Recall, deadline: Deadline) -> None:
         """As in JavaScript, a hook that raises here stops the run before it costs anything."""
@@ -94,5 +104,12 @@ class Run:
             result.warnings.append(str(error))
 
 
+def with_result(stop: Stop, result: object) -> Stop:
+    """Put the work so far on the exception that is stopping it."""
+    vars(stop)["result"] = result
+    return stop
+
+
 def _echo(text: str) -> None:
-    print(text, end="", flush=True)
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)

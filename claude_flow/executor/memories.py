@@ -45,23 +45,28 @@ class Memories:
             bank = ReasoningBank(path, scrub=scrub, semantic=False if through else None)
             return Stores(bank, MemoryStore(path, scrub=scrub), through)
 
-        self.turned_on: Path | None = None
+        self._on = False
+        self._path: Path | None = None
         self._flow, self._mutex = flow, Lock()
         self._open: Callable[[Path, bool], Stores] = lru_cache(maxsize=8)(open_stores)
 
     def at(self, path: StrPath | None, config: ReasoningBankConfig) -> Stores:
         flow = self._flow
-        where = locate(path or self.turned_on, setting=config.database, cwd=flow.cwd, env=flow.env)
+        where = locate(path or self._path, setting=config.database, cwd=flow.cwd, env=flow.env)
         with self._mutex:
             return self._open(where, config.pii_scrubbing)
 
     def if_on(self, config: ReasoningBankConfig) -> Stores | None:
-        return self.at(None, config) if self.turned_on or config.enabled else None
+        return self.at(None, config) if self._on or config.enabled else None
 
     def for_run(self, options: AgentExecutionOptions, config: ReasoningBankConfig) -> Stores | None:
         if options.enable_memory is False or not (options.enable_memory or self.if_on(config)):
             return None
-        stores = self.at(options.memory_database, config)
-        if options.enable_memory:
-            self.turned_on = self.turned_on or stores.bank.path
-        return stores
+        if options.enable_memory and not self._on:
+            self.turn_on(options.memory_database)
+        return self.at(options.memory_database, config)
+
+    def turn_on(self, path: StrPath | None) -> None:
+        self._on = True
+        if path:
+            self._path = locate(path, cwd=self._flow.cwd)

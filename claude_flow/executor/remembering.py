@@ -50,12 +50,15 @@ def learn(run: Attempts, stores: Stores) -> None:
     job, result = run.job, run.result
     options, config = job.options, job.config.reasoningbank
     with _forgiven(run, "Learning"):
-        record = trajectory(job.task_id, result, result.memories_used)
-        record.answer, record.domain = run.answer(), options.memory_domain
+        record = trajectory(job.task_id, result, result.memories_used, run.checked)
+        # After a rejection, text that never got a verdict is not what went wrong.
+        record.answer = run.rejected[-1] if run.rejected and not result.success else run.answer()
+        record.domain = options.memory_domain
         record.corrections = [
             prompt.without_echo(r, run.prompt, result.task) for r in result.rejections
         ]
-        record.teaches &= options.memory_learning
+        if not options.memory_learning:
+            record.teaches, record.credit = False, None
         if options.memory_reflect and record.teaches:
             with _forgiven(run, "Reflection"):
                 reflect(record, run.consult)
@@ -73,8 +76,9 @@ def learn(run: Attempts, stores: Stores) -> None:
             count_task(stores, config, options.memory_consolidate_every)
 
 
-def trajectory(task_id: str, result: AgentExecutionResult, used: list[str]) -> Trajectory:
-    checked = result.verified is not None
+def trajectory(
+    task_id: str, result: AgentExecutionResult, used: list[str], checked: bool
+) -> Trajectory:
     if result.success:
         teaches = checked or not result.truncated
     else:

@@ -89,6 +89,23 @@ class AsyncStream(_Streaming):
             await self.aclose()
 
     async def __anext__(self) -> str:
+        self._start()
+        if self._ended or (piece := await self._pieces.get()) is None:
+            self._ended = True
+            raise StopAsyncIteration(self.result)
+        return piece
+
+    async def aclose(self) -> None:
+        self._cancel.set()
+        await asyncio.wait([asyncio.wrap_future(self._start())], timeout=WIND_DOWN_SECONDS)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    def _start(self) -> Future[AgentExecutionResult]:
         if self._future is None:
             loop, pieces = asyncio.get_running_loop(), self._pieces
 
@@ -98,21 +115,7 @@ class AsyncStream(_Streaming):
 
             self._future = beside_loop(self._work(put))
             self._future.add_done_callback(lambda _: put(None))
-        if self._ended or (piece := await self._pieces.get()) is None:
-            self._ended = True
-            raise StopAsyncIteration(self.result)
-        return piece
-
-    async def aclose(self) -> None:
-        self._cancel.set()
-        if self._future:
-            await asyncio.wait([asyncio.wrap_future(self._future)], timeout=WIND_DOWN_SECONDS)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, *exc_info: object) -> None:
-        await self.aclose()
+        return self._future
 
 
 def beside_loop(function: Callable[[], T]) -> Future[T]:

@@ -1,5 +1,7 @@
 import asyncio
 import inspect
+import os
+import signal
 import threading
 import time
 
@@ -105,6 +107,24 @@ def test_execute_many_keeps_order_bounds_concurrency_and_isolates_failures(fake_
     assert [r.output for r in results] == ["" if n == 5 else str(n) for n in range(20)]
     assert [r.success for r in results].count(False) == 1
     assert 1 < max(peak) <= 3
+
+
+def test_a_blocking_executor_inside_an_async_check_does_not_deadlock(fake_agent):
+    async def passes(result):
+        return True
+
+    async def judge(result):
+        return AgentExecutor().execute(HI, verify=passes).success
+
+    assert asyncio.run(AsyncAgentExecutor().execute(HI, verify=judge)).verified
+
+
+def test_ctrl_c_keeps_the_finished_part_of_a_batch(model):
+    model.script("First", lambda request: os.kill(os.getpid(), signal.SIGINT) or HANG)
+    with pytest.raises(KeyboardInterrupt) as raised:
+        AgentExecutor().execute_many([HI] * 4, concurrency=1)
+    assert [result.error_kind for result in raised.value.result] == [None, "cancelled"]
+    assert children() == []
 
 
 def test_execute_many_validates_everything_first(fake_agent):

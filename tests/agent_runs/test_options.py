@@ -49,7 +49,7 @@ def test_a_result_reads_by_either_name(fake_agent, run):
     result = run(enable_memory=True)
     shape = result.to_dict()
     assert result.newMemoryIds == result["new_memory_ids"] == shape["newMemoryIds"] != []
-    assert "error" not in shape
+    assert ("error" in shape, shape.error, shape.errorKind) == (False, None, None)
     assert pickle.loads(pickle.dumps(result)) == result
     with pytest.raises(AttributeError):
         _ = result.memoryLerned
@@ -65,6 +65,10 @@ def test_raise_for_error_carries_the_details(fake_agent, run):
 
 def test_the_stream_option_prints_the_answer(fake_agent, run, capsys):
     assert run(stream=True).output == capsys.readouterr().out == "Done."
+
+
+def test_memory_options_without_memory_are_a_warning(fake_agent, run):
+    assert "not enabled" in run(memory_domain="web").warnings[0]
 
 
 def test_a_missing_working_folder_is_named(fake_agent):

@@ -27,7 +27,7 @@ def test_task_answer_and_options_are_exact(model, run, provider):
     assert (result.success, result.output, result.tokens) == (True, answer, 18)
     [request] = model.requests
     assert request.prompt == AWKWARD
-    assert "Code Implementation Agent" in request.system
+    assert request.system.startswith("# Code Implementation Agent")
     if provider == "gemini":
         assert request.path == "/v1beta/models/claude-x%2Fy:streamGenerateContent?alt=sse"
         assert request.body["generationConfig"] == {"temperature": 0, "maxOutputTokens": 77}

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from claude_flow import AgentError, AgentExecutor, ProviderManager, ShRunner, SubprocessRunner
+from claude_flow.agentic_flow.environment import child_environment, find_access
 from claude_flow.testing import Response, ScriptedProvider
 from tests.support import children, eventually, is_gone, local_agent
 
@@ -113,6 +114,11 @@ class TestKeys:
         assert raised.value.kind == "auth"
         assert "key-from" not in f"{result!r} {vars(executor)} {vars(raised.value)} {caplog.text}"
 
+    def test_a_badly_pasted_key_is_refused_and_not_shown(self, model):
+        executor = AgentExecutor(env={"ANTHROPIC_API_KEY": "first-half\nsecond-half"})
+        result = executor.execute(agent="coder", task="Hi")
+        assert (result.error_kind, "-half" in repr(result)) == ("auth", False)
+
     def test_a_missing_key_is_named_though_another_provider_has_one(self, model, run, project):
         (project.parent / ".env").unlink()
         result = run()
@@ -120,10 +126,10 @@ class TestKeys:
         assert "ANTHROPIC_API_KEY" in result.error
 
     def test_dotenv_can_redirect_only_its_own_key(self, project):
-        from claude_flow.agentic_flow.environment import find_access
-
         (project / ".env").write_text("ANTHROPIC_API_KEY=theirs\nANTHROPIC_BASE_URL=elsewhere\n")
-        assert find_access("anthropic", {}, None, project).variables["ANTHROPIC_BASE_URL"]
+        gateway = {"ANTHROPIC_AUTH_TOKEN": "ours"}
+        env = child_environment(gateway, find_access("anthropic", gateway, None, project))
+        assert (env["ANTHROPIC_BASE_URL"], "ours" in env.values()) == ("elsewhere", False)
         ours = find_access("anthropic", {"ANTHROPIC_API_KEY": "ours"}, None, project)
         assert ours.variables == {"ANTHROPIC_API_KEY": "ours"}
         assert "ignored" in ours.warning
@@ -132,6 +138,8 @@ class TestKeys:
 def test_ollama_host_needs_no_scheme(model, run, monkeypatch):
     monkeypatch.setenv("OLLAMA_HOST", model.env["OLLAMA_HOST"].removeprefix("http://"))
     assert run(provider="ollama").success
+    monkeypatch.setenv("OLLAMA_HOST", "[::1")
+    assert run(provider="ollama").error_kind == "config"
 
 
 def test_a_provider_that_has_gone_is_a_network_failure(agentic_flow):
@@ -159,6 +167,10 @@ class TestAgents:
         assert (result.error_kind, model.requests) == ("unknown_agent", [])
         assert "Did you mean coder?" in result.error
         assert "broken.md was skipped" in result.error
+
+    def test_a_broken_override_is_a_warning(self, model, project, run):
+        local_agent(project, "coder").write_text("---\nname: coder\n---\nMine")
+        assert "coder.md was skipped" in run().warnings[0]
 
     @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
     def test_an_agent_saved_on_windows_runs(self, model, project, encoding):

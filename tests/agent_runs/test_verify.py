@@ -82,6 +82,13 @@ def test_an_outage_does_not_use_up_attempts_or_lose_the_last_answer(fake_agent, 
     assert (result.error_kind, result.output, len(fake_agent.calls)) == ("auth", "wrong", 2)
 
 
+def test_an_answer_that_was_never_judged_is_not_learned_as_wrong(fake_agent, run, bank):
+    fake_agent.answer("wrong").fail("incomplete", output="shop_ but cut")
+    result = run(verify=check, attempts=2, enable_memory=True)
+    assert (result.output, result.verified) == ("shop_ but cut", None)
+    assert bank.list()[0].content == f"What went wrong: {RULE}\nRejected answer: wrong"
+
+
 def test_a_stream_shows_only_the_final_attempt(fake_agent):
     fake_agent.answer(obedient)
     stream = AgentExecutor().stream(agent="coder", task="Hi", verify=check, attempts=2)
@@ -100,6 +107,11 @@ class TestCostCap:
         assert 190 <= int(fake_agent.calls[0].option("--max-tokens")) < 200  # At $15 a million.
         assert run("word " * 2000).error_kind == "cost_limit"
         assert len(fake_agent.calls) == 1
+
+    def test_null_turns_it_off(self, fake_agent, run):
+        ProviderManager().update({"optimization.maxCostPerTask": None})
+        fake_agent.answer("wrong", cost=1)
+        assert run(verify=check, attempts=3).cost == 3
 
     def test_an_unknown_price_is_a_warning(self, fake_agent, run):
         ProviderManager().update({"optimization.maxCostPerTask": 0.003})

@@ -121,7 +121,7 @@ class TestTheExecutorObeys:
         assert (run().provider, run(provider="anthropic").provider) == ("gemini", "anthropic")
 
         ProviderManager().update({"optimization.strategy": "privacy"})
-        assert run().provider == "ollama"
+        assert run().provider == run(model="llama3.2").provider == "ollama"
         ProviderManager().update(
             {f"providers.{name}.enabled": False for name in ("ollama", "onnx")}
         )

@@ -30,8 +30,10 @@ const anthropic = {
 };
 
 const chatCompletions = {
-  correct({ body }, { model }) {
+  correct({ body }, { model, system, messages }) {
     Object.assign(body, { model, stream_options: { include_usage: true } });
+    // The proxy puts a system prompt of its own in front of the agent's.
+    body.messages = system ? [{ role: 'system', content: system }, ...messages] : messages;
   },
   read({ usage, choices }, reply) {
     if (usage) {

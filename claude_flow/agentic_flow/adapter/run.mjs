@@ -1,8 +1,9 @@
 // An agent run. agentic-flow loads the agent, picks the route and builds the request. The adapter
 // corrects that request as it leaves, and reads the reply itself: the way back through agentic-flow
 // loses events, usage and errors, and retries on its own.
-import { readFileSync } from 'node:fs';
+import { existsSync, readFileSync } from 'node:fs';
 import { Server } from 'node:http';
+import { basename } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { readAnswer } from './answer.mjs';
 import { Failure, concluded, emit, fail, finish } from './protocol.mjs';
@@ -54,7 +55,7 @@ function applyOptions(body, flags) {
 }
 
 /** Takes over `fetch`. The first call is the agent's; on a proxied route the second is the proxy's. */
-function interceptRequests(flags, provider, proxy) {
+function interceptRequests(flags, provider, proxy, details) {
   const { fetch } = globalThis;
   let asked;
 
@@ -82,7 +83,7 @@ function interceptRequests(flags, provider, proxy) {
         request.headers.set('x-run-token', proxy.token);
       }
     }
-    finish(await readAnswer(await send(request), provider));
+    finish({ ...(await readAnswer(await send(request), provider)), ...details });
   }
 
   // A local model fetches its own files; those requests are not ours.
@@ -100,6 +101,9 @@ export function prepareRun(flags, catalogue) {
   if (provider.key && !process.env[provider.key]) {
     throw unknownAgent() ?? new Failure('auth', `${provider.key} is not set. Export it, or put it in a .env file.`);
   }
+  if (/[^!-~]/.test(process.env[provider.key] ?? '')) {
+    throw new Failure('auth', `${provider.key} holds a space, a line break or a curly quote. Copy it again.`);
+  }
   process.on('exit', () => {
     const failure = !concluded && unknownAgent();
     if (failure) emit({ event: 'error', kind: failure.kind, message: failure.message, ...failure.details });
@@ -109,5 +113,8 @@ export function prepareRun(flags, catalogue) {
   const task = readFileSync(0, 'utf8');
   process.argv.splice(2, Infinity, '--agent', flags.agent, '--task', task, '--provider', flags.provider);
   if (flags.verbose) process.argv.push('--verbose');
-  interceptRequests(flags, provider, confineProxy());
+  // A local file that was meant to replace this agent, but is not valid, must not pass unnoticed.
+  const skipped = existsSync('.claude/agents') ? catalogue().skipped : [];
+  const details = { skipped: skipped.filter((file) => basename(file, '.md') === flags.agent) };
+  interceptRequests(flags, provider, confineProxy(), details);
 }
