@@ -109,6 +109,18 @@ def test_ordinary_technical_text_survives(text):
     assert scrub(text) == text
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("token=令牌过期之后需要重新登录才能继续使用这个系统a", None),
+        (f"[SECRET]:{NOISE[:20]}", None),
+        ("2002::1+1104410028", "[IP]+1104410028"),
+    ],
+)
+def test_found_by_fuzzing(text, expected):
+    assert scrub(text) == scrub(scrub(text)) == (expected or text)
+
+
 words = st.lists(st.text("abcxyz雪é", min_size=1), max_size=5).map(" ".join)
 
 
