@@ -3,6 +3,7 @@
 import os
 import sqlite3
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from typing import Any
 from claude_flow._files import is_writable
 from claude_flow.errors import InvalidInputError, StoreError
 from claude_flow.memory.write_lock import WAIT_SECONDS, write_lock
+
+_opened_by = weakref.WeakKeyDictionary[sqlite3.Connection, int]()
 
 
 class Connection(sqlite3.Connection):
@@ -173,9 +176,8 @@ class Database:
 
     def _adopt(self, sql: Sql) -> None:
         for suffix in ("", "-wal", "-shm"):
-            with suppress(
-                FileNotFoundError, PermissionError
-            ):  # Another user's file stays as it is.
+            # A side file may be missing, and another user's file stays as it is.
+            with suppress(FileNotFoundError, PermissionError):
                 Path(f"{self.path.resolve()}{suffix}").chmod(0o600)
         sql("PRAGMA journal_mode = WAL").fetchall()
 
@@ -190,6 +192,7 @@ class Database:
         identity = os.getpid(), stat and (stat.st_ino, writable or stat.st_mtime_ns)
         if self._connection is None or identity != self._opened_as:
             self.close()
+            _close_inherited()
             self._connection = _connect(self.path) if writable else self._copy(exists=bool(stat))
             self._opened_as, self._is_copy = identity, not writable
             self.epoch += 1
@@ -214,10 +217,19 @@ class Database:
             raise StoreError(f"The memory database {self.path} {_cause(error)}.") from error
 
 
+def _close_inherited() -> None:
+    """After a fork, SQLite believes that it holds the parent's locks until every copy is closed."""
+    for reference in _opened_by.keyrefs():
+        if (connection := reference()) and _opened_by.get(connection) != os.getpid():
+            connection.close()
+
+
 def _connect(path: Path | str) -> sqlite3.Connection:
     connection = sqlite3.connect(
         path, WAIT_SECONDS, isolation_level=None, check_same_thread=False, factory=Connection
     )
+    if path != ":memory:":
+        _opened_by[connection] = os.getpid()
     connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
     return connection
 

@@ -10,13 +10,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-WAIT_SECONDS = 60
+WAIT_SECONDS = 30
 _POLL_SECONDS = 0.002
 
 
 @contextmanager
 def write_lock(path: str) -> Iterator[None]:
-    """Raises `TimeoutError` after a minute. The lock dies with the process that holds it."""
+    """Raises `TimeoutError` if no turn comes. The lock dies with the process that holds it."""
     if sys.platform == "win32":
         from filelock import FileLock
 

@@ -104,6 +104,26 @@ def test_a_writer_killed_at_random_loses_nothing_acknowledged(bank, notes, durin
     assert uses == seeded or (during == "import" and uses == 0 and not acknowledged)
 
 
+def test_a_forked_child_loses_nothing_when_its_parent_closes_the_file(notes):
+    script = """
+import os
+from claude_flow import MemoryStore, ReasoningBank
+notes, bank = MemoryStore(), ReasoningBank()
+notes.write("parent", "One"), bank.add("Task", "Advice")
+(child_in, parent_out), (parent_in, child_out) = os.pipe(), os.pipe()
+if os.fork() == 0:
+    notes.write("child", "Two")
+    os.write(child_out, b"."), os.read(child_in, 1)
+    notes.write("child", "Three")
+    os._exit(0)
+os.read(parent_in, 1)
+notes.close(), bank.close()
+os.write(parent_out, b"."), os.wait()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, timeout=60)
+    assert notes.stats()["total"] == 3
+
+
 def test_the_lock_is_held_through_commit_where_checkpoints_run(bank):
     bank.initialize()
     held = []
