@@ -46,15 +46,11 @@ class Attempts:
         options, result = self.job.options, self.result
         # Text that may yet be replaced or unwrapped is held back.
         live = on_text if options.attempts == 1 and options.output_format != "json" else None
+        history = ""
         try:
             while True:
-                history = result.rejections and prompts.rejection(
-                    self.rejected[-1], result.rejections
-                )
                 try:
-                    return self._attempt(
-                        prompts.compose(options.task, recalled, history or ""), live
-                    )
+                    return self._attempt(prompts.compose(options.task, recalled, history), live)
                 except AgentError as error:
                     if error.kind not in _REJECTIONS:
                         raise
@@ -62,6 +58,7 @@ class Attempts:
                     self.rejected.append(self.answer())
                     if result.attempts == options.attempts:
                         raise
+                    history = prompts.rejection(self.rejected[-1], result.rejections)
         finally:
             if on_text and not live and result.output:
                 on_text(result.output)

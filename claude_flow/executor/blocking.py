@@ -53,19 +53,14 @@ class AgentExecutor:
         env: Mapping[str, str] | None = None,
     ) -> None:
         args = split_command(command) if command else None
-        if not all(
-            isinstance(text, str) and "\0" not in text
-            for pair in (env or {}).items()
-            for text in pair
-        ):
+        folder, env = Path(cwd).absolute() if cwd else None, dict(env or {})
+        if not all(isinstance(text, str) and "\0" not in text for text in [*env, *env.values()]):
             raise InvalidInputError("env must map text to text.")
+        if not isinstance(settings, ProviderManager):
+            settings = ProviderManager(settings)
         self._hooks = hooks_manager
-        self._flow = AgenticFlow(
-            args, runner, Path(cwd).absolute() if cwd else None, {**(env or {})}
-        )
-        self._settings = (
-            settings if isinstance(settings, ProviderManager) else ProviderManager(settings)
-        )
+        self._flow = AgenticFlow(args, runner, folder, env)
+        self._settings = settings
         self._memories = Memories(self._flow, memory_backend)
 
     def execute(self, options: Options | None = None, /, **more: Any) -> AgentExecutionResult:
@@ -183,7 +178,5 @@ class AgentExecutor:
         return make_job(parse_options(options, more), self._settings, self._flow)
 
     def _ready(self, job: Job) -> Run:
-        memory = (
-            None if job.problem else self._memories.for_run(job.options, job.config.reasoningbank)
-        )
-        return Run(job, self._flow, self._hooks, memory)
+        memory = self._memories.for_run(job.options, job.config.reasoningbank)
+        return Run(job, self._flow, self._hooks, None if job.problem else memory)

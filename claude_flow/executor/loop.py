@@ -85,20 +85,19 @@ class Run:
     def _conclude(self, result: AgentExecutionResult, cancel: threading.Event) -> None:
         if self.hooks is None:
             return
-        about = {"agent": result.agent, "task": result.task}
-        patience = (
-            Deadline(2, threading.Event())
-            if cancel.is_set()
-            else Deadline(self.job.options.timeout / 1000 + 2, cancel)
-        )
+        payload: dict[str, object] = {"agent": result.agent, "task": result.task}
+        if result.success:
+            event = "post-agent-execute"
+            payload |= {"result": result.to_dict(), "success": True}
+        else:
+            event = "agent-execute-error"
+            payload |= {"error": result.error}
+        # The run's own deadline may have passed. A cancelled run's hook still gets a moment.
+        patience = Deadline(self.job.options.timeout / 1000 + 2, cancel)
+        if cancel.is_set():
+            patience = Deadline(2, threading.Event())
         try:
-            if result.success:
-                shape = result.to_dict()
-                trigger(
-                    self.hooks, "post-agent-execute", patience, **about, result=shape, success=True
-                )
-            else:
-                trigger(self.hooks, "agent-execute-error", patience, **about, error=result.error)
+            trigger(self.hooks, event, patience, **payload)
         except AgentError as error:
             log.warning("%s", error)
             result.warnings.append(str(error))

@@ -99,9 +99,9 @@ def trajectory(
 
 
 def count_task(stores: Stores, config: ReasoningBankConfig, every: int | None = None) -> None:
-    if (every or config.auto_consolidate) and stores.bank._count_task(
-        every or config.consolidate_every
-    ):
+    if every is None and not config.auto_consolidate:
+        return
+    if stores.bank._count_task(every or config.consolidate_every):
         stores.lessons().consolidate()
 
 

@@ -128,8 +128,10 @@ class ReasoningBank:
             before = lesson_store.get_trajectory(sql, name)
         if before is None:
             raise InvalidInputError(f"No run with the task id {name!r} is recorded in {self.path}.")
+        # A run that passed its check left a `result` note, which must not outlive the verdict.
         retract = before.verified and before.success and not success
-        with self._database.write(LESSONS, *[NOTES] * retract) as sql:
+        schemas = [LESSONS, NOTES] if retract else [LESSONS]
+        with self._database.write(*schemas) as sql:
             if retract:
                 note_store.delete_result_of(sql, name)
             run = lesson_store.get_trajectory(sql, name) or before
@@ -169,8 +171,9 @@ class ReasoningBank:
         """Count one task. True for exactly one caller in each `every`, across processes."""
         with self._database.write(LESSONS) as sql:
             count = lesson_store.get_counter(sql, "tasks_since_consolidation") + 1
-            lesson_store.set_counter(sql, "tasks_since_consolidation", count * (count < every))
-        return count >= every
+            due = count >= every
+            lesson_store.set_counter(sql, "tasks_since_consolidation", 0 if due else count)
+        return due
 
     def _name(self, what: str, name: str | None) -> str | None:
         return checks.label(what, name, scrubbing=self._scrubbing)

@@ -72,13 +72,11 @@ class Search:
         if self.similarities:
             similarity = max(0, self.similarities.of(candidate.id))
             relevance = _SIMILARITY_WEIGHT * similarity + (1 - _SIMILARITY_WEIGHT) * keyword
+            # Shared words count for little when the meaning is far off.
             agreed = relevant and similarity + max(overlap.coverage, overlap.fit / 2) >= 0.55
             relevant = similarity >= _SIMILARITY_FLOOR or agreed
-        return (
-            _Match(relevance, candidate.id, keyword, similarity, overlap.stems)
-            if relevant
-            else None
-        )
+        match = _Match(relevance, candidate.id, keyword, similarity, overlap.stems)
+        return match if relevant else None
 
     def _choose(self, matches: list[_Match], k: int) -> list[Memory]:
         """Confidence and recency move a score by a fifth at most: they settle close calls."""

@@ -136,7 +136,7 @@ _RULES = (
     _Rule(
         "SSN",
         r"\d{3}[ -]?\d\d[ -]?\d{4}",
-        rf"""(?: (?P<keep>(?i:\bssn|social\ security(?:\ number)?)\D{{1,8}})
+        rf"""(?: (?P<keep>(?<!\[)(?i:\bssn|social\ security(?:\ number)?)\D{{1,8}})
             \d{{3}}\ ?\d\d\ ?\d{{4}}
           | {_NUMBER_START}\d{{3}}-\d\d-\d{{4}} ) {_NUMBER_END}""",
     ),
@@ -147,7 +147,7 @@ _RULES = (
             (?:[ -]?\(\d{{1,4}}\)\d{{0,8}}+|[ -]\d{{1,10}}+){{0,5}}
           | (?<!\w) \(\d{{3}}\)\ ?\d{{3}}[ .-]\d{{4}}
           | {_NUMBER_START} (?:\+?1[ .-])? \d{{3}}(?P<gap>[.-])\d{{3}}(?P=gap)\d{{4}}
-          | (?P<keep>(?i:\b(?:phone|tel|mobile|call(?:\ me)?(?:\ (?:at|on))?))[ :="']{{1,4}})
+          | (?P<keep>(?<!\[)(?i:\b(?:phone|tel|mobile|call(?:\ me)?(?:\ (?:at|on))?))[ :="']{{1,4}})
             \d{{3,5}}\ ?\d{{3,4}}\ ?\d{{3,4}}
         ) {_NUMBER_END}""",
         lambda number: len(_digits(number)) >= 10,

@@ -114,6 +114,7 @@ def test_ordinary_technical_text_survives(text):
     [
         ("token=令牌过期之后需要重新登录才能继续使用这个系统a", None),
         (f"[SECRET]:{NOISE[:20]}", None),
+        ("078-05-1120\n411111111", "[SSN]\n411111111"),
         ("2002::1+1104410028", "[IP]+1104410028"),
     ],
 )
