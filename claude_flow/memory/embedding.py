@@ -103,7 +103,7 @@ class VectorIndex:
         with self._mutex:
             while self._load_batch():
                 pass
-            cosines = np.einsum("ij,j->i", self._matrix[: len(self._ids)], vector)
+            cosines = self._matrix[: len(self._ids)] @ vector
             return Similarities(cosines, self._ids, self._slots)
 
     def fill(self) -> None:

@@ -47,7 +47,8 @@ def _format_1(sql: Sql) -> None:
     sql(
         """CREATE TABLE cf_lessons (
             doc INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, domain TEXT, key TEXT,
-            outcome TEXT, gist TEXT, wording TEXT, claim TEXT, negated INTEGER, topic TEXT)"""
+            outcome TEXT, gist TEXT, wording TEXT, claim TEXT, negated INTEGER, topic TEXT,
+            has_peer INTEGER)"""
     )
     sql("CREATE INDEX cf_lessons_by_key ON cf_lessons (key) WHERE key IS NOT NULL")
     sql("CREATE INDEX cf_lessons_by_claim ON cf_lessons (claim, negated)")
@@ -75,7 +76,10 @@ def _reindex(sql: Sql, lesson_id: str) -> None:
             )
     if lesson:
         doc = sql(
-            "INSERT INTO cf_lessons VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            # `has_peer` marks the few lessons that consolidation needs to look at.
+            """INSERT INTO cf_lessons VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9,
+                EXISTS (SELECT 1 FROM cf_lessons WHERE topic = ?9)
+                OR EXISTS (SELECT 1 FROM cf_lessons WHERE claim = ?7 AND negated = 1 - ?8))""",
             lesson_id,
             lesson.text("domain") or None,
             lesson.text("key") or None,

@@ -257,7 +257,8 @@ def duplicate_groups(sql: Sql, since: int) -> list[list[str]]:
     """Ids with the same wording and outcome, for each wording indexed since `since`."""
     rows = sql(
         """SELECT json_group_array(l.id)
-        FROM (SELECT DISTINCT topic, wording FROM cf_lessons NOT INDEXED WHERE doc > ?) new
+        FROM (SELECT DISTINCT topic, wording FROM cf_lessons NOT INDEXED
+            WHERE doc > ? AND has_peer) new
         CROSS JOIN cf_lessons l USING (topic, wording)
         GROUP BY l.wording, l.outcome IS 'failure' HAVING count(*) > 1""",
         since,
@@ -269,7 +270,8 @@ def opposing_pairs(sql: Sql, since: int) -> list[tuple[str, str]]:
     """Each lesson indexed since `since`, with a few whose negation, numbers or outcome differ."""
     return sql(
         """SELECT DISTINCT min(new.id, l.id), max(new.id, l.id)
-        FROM cf_lessons new CROSS JOIN cf_lessons l WHERE new.doc > ? AND l.doc IN (
+        FROM cf_lessons new CROSS JOIN cf_lessons l
+        WHERE new.doc > ? AND new.has_peer AND l.doc IN (
             SELECT * FROM (SELECT doc FROM cf_lessons
                 WHERE claim = new.claim AND negated = 1 - new.negated ORDER BY doc DESC LIMIT 3)
             UNION ALL

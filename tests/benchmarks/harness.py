@@ -75,7 +75,7 @@ class Bench:
             with ReasoningBank(path, semantic=vectors) as bank:
                 with bank._database.write(LESSONS) as sql:
                     for n, (task, answer) in enumerate(islice(cycle(pairs), size)):
-                        task += f" (batch{n // 10_000})" * (n >= 10_000)
+                        task += f" (batch{n // 10_000})"  # Texts repeat; lessons must not.
                         run = Trajectory(
                             task_id=str(n), agent="a", task=task, answer=answer, success=n % 3 > 0
                         )
