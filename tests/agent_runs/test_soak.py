@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import random
+import sys
 import threading
 
 import psutil
@@ -57,19 +58,25 @@ def footprint(model):
     model.requests.clear()
     gc.collect()
     process = psutil.Process()
-    return process.num_fds(), threading.active_count(), process.memory_info().rss
+    return (
+        process.num_fds(),
+        threading.active_count(),
+        process.memory_info().rss,
+        sys.getallocatedblocks(),
+    )
 
 
 @pytest.mark.parametrize("count", [50, pytest.param(1000, marks=pytest.mark.soak)])
 def test_no_false_success_no_orphan_no_growth(model, bank, count):
     model.script(misbehave)
-    executor, warm = AsyncAgentExecutor(), max(20, count // 10)
-    asyncio.run(soak(executor, range(warm)))
-    descriptors, threads, memory = footprint(model)
-    asyncio.run(soak(executor, range(warm, count)))
+    executor, batch, trail = AsyncAgentExecutor(), max(25, count // 10), []
+    for start in range(0, count, batch):
+        asyncio.run(soak(executor, range(start, start + batch)))
+        assert children() == []
+        trail.append(footprint(model))
+    print("descriptors, threads, bytes and Python blocks after each batch:", *trail, sep="\n")
 
-    assert children() == []
+    descriptors, threads, memory, _ = trail[0]
     eventually(lambda: footprint(model)[0] <= descriptors and footprint(model)[1] <= threads)
-    print(f"before {descriptors, threads, memory}, after {footprint(model)}")
-    assert footprint(model)[2] < memory + 25 * 2**20
+    assert trail[-1][2] < memory + 25 * 2**20
     assert query(bank.path, "SELECT count(*) FROM task_trajectories") == [(count,)]
