@@ -226,7 +226,11 @@ def _close_inherited() -> None:
 
 def _connect(path: Path | str) -> sqlite3.Connection:
     connection = sqlite3.connect(
-        path, WAIT_SECONDS, isolation_level=None, check_same_thread=False, factory=Connection
+        path,
+        timeout=WAIT_SECONDS,
+        isolation_level=None,
+        check_same_thread=False,
+        factory=Connection,
     )
     if path != ":memory:":
         _opened_by[connection] = os.getpid()

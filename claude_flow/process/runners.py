@@ -18,6 +18,8 @@ from claude_flow.errors import InvalidInputError
 
 CommandSpec = StrPath | Sequence[StrPath]
 
+_forking = threading.Lock()  # From Python 3.12, filelock makes overlapping forks raise.
+
 
 @dataclass(frozen=True)
 class Command:
@@ -63,19 +65,20 @@ class ShRunner:
         if program is None:
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), name)
         try:
-            running = sh.Command(program)(
-                *args,
-                _in=stdio.stdin,
-                _out=stdio.stdout,
-                _err=stdio.stderr,
-                _env=dict(command.env),
-                _cwd=str(command.cwd) if command.cwd else None,
-                _return_cmd=True,
-                _tty_out=False,
-                _new_session=True,
-                _bg=True,
-                _bg_exc=False,
-            )
+            with _forking:
+                running = sh.Command(program)(
+                    *args,
+                    _in=stdio.stdin,
+                    _out=stdio.stdout,
+                    _err=stdio.stderr,
+                    _env=dict(command.env),
+                    _cwd=str(command.cwd) if command.cwd else None,
+                    _return_cmd=True,
+                    _tty_out=False,
+                    _new_session=True,
+                    _bg=True,
+                    _bg_exc=False,
+                )
         except sh.ForkException as error:
             raise OSError(str(error).strip().splitlines()[-1]) from None
         return Child(running.process.wait, lambda force: _signal_group(running.pid, force))
