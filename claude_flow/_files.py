@@ -21,6 +21,10 @@ def cache_dir() -> Path:
     return platformdirs.user_cache_path("claude-flow")
 
 
+def model_dir() -> Path:
+    return cache_dir() / "minilm"
+
+
 def is_writable(path: Path) -> bool:
     """A file marked read-only is respected even by root."""
     return os.access(path, os.W_OK) and bool(path.stat().st_mode & 0o222)

@@ -42,9 +42,8 @@ def settle(value: T | Awaitable[T], deadline: Deadline) -> T:
         return value
 
     async def bounded() -> T:
-        event_loop.set(
-            None
-        )  # A blocking executor inside the user's code must not wait on this loop.
+        # A blocking executor inside the user's code must not wait on this loop.
+        event_loop.set(None)
         task = asyncio.ensure_future(value)
         while not task.done() and not deadline.reached():
             await asyncio.wait([task], timeout=0.05)

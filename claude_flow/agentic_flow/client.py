@@ -12,7 +12,7 @@ from pydantic import TypeAdapter, ValidationError
 from claude_flow._model import explain
 from claude_flow.agentic_flow import TESTED_VERSION, args, install
 from claude_flow.agentic_flow.environment import Access, child_environment, redact
-from claude_flow.agentic_flow.replies import Catalogue, EventReader, Reply
+from claude_flow.agentic_flow.replies import Catalogue, EventReader, Reply, explain_skipped
 from claude_flow.errors import AgentError, ErrorKind, InvalidInputError
 from claude_flow.process.lifecycle import Deadline, Finished, run
 from claude_flow.process.runners import Command, CommandSpec, Runner
@@ -75,7 +75,7 @@ class AgenticFlow:
             reply.warnings.append(
                 f"agentic-flow {reader.version} is untested; the tested one is {TESTED_VERSION}."
             )
-        reply.warnings += Catalogue(agents=[], skipped=reply.last.skipped).problems()
+        reply.warnings += explain_skipped(reply.last.skipped)
         if problem := self._diagnose(reader, finished, deadline):
             kind, message = problem
             reply.error = AgentError(

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from claude_flow._files import cache_dir
+from claude_flow._files import cache_dir, model_dir
 from claude_flow.agentic_flow import TESTED_VERSION
 from claude_flow.errors import AgentError
 from claude_flow.process.lifecycle import Deadline, run
@@ -81,7 +81,7 @@ def install(*, reasoningbank: bool = False, report: Callable[[str], None] = prin
 def uninstall(report: Callable[[str], None] = print) -> list[Path]:
     """Remove what was installed, and nothing else in the cache folder."""
     with _exclusive(report):
-        ours = [path for path in (home(), _staging(), cache_dir() / "minilm") if path.exists()]
+        ours = [path for path in (home(), _staging(), model_dir()) if path.exists()]
         for path in ours:
             _remove(path)
     return ours

@@ -55,11 +55,12 @@ class Catalogue(Model):
         near = suggest(name, (agent.name for agent in self.agents))
         message = f"There is no agent named {name!r}.{near} `claude-flow agent agents` lists them."
         message += " Local agents are read from .claude/agents in the working folder."
-        return " ".join([message, *self.problems()])
+        return " ".join([message, *explain_skipped(self.skipped)])
 
-    def problems(self) -> list[str]:
-        need = "it needs a header between `---` lines, with a `description` and a unique `name`"
-        return [f"{path} was skipped: {need}." for path in self.skipped[:10]]
+
+def explain_skipped(paths: list[str]) -> list[str]:
+    need = "it needs a header between `---` lines, with a `description` and a unique `name`"
+    return [f"{path} was skipped: {need}." for path in paths[:10]]
 
 
 @dataclass

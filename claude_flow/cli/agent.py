@@ -65,10 +65,11 @@ def run(task: str, quiet: bool, no_learning: bool, memory_backend: str, **flags:
 def agents(source: str) -> None:
     """List the agents that can run. Local ones are in .claude/agents."""
     from claude_flow.agentic_flow.client import AgenticFlow
+    from claude_flow.agentic_flow.replies import explain_skipped
 
     ensure_installed()
     catalogue = AgenticFlow().catalogue()
-    for problem in catalogue.problems():
+    for problem in explain_skipped(catalogue.skipped):
         terminal.warn(problem)
     found = sorted(
         (a for a in catalogue.agents if source in ("all", a.source)), key=lambda a: a.name

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from claude_flow.agentic_flow import args, install
 from claude_flow.agentic_flow.client import AgenticFlow, parse
 from claude_flow.agentic_flow.environment import KEYS, find_access
-from claude_flow.agentic_flow.replies import Catalogue
+from claude_flow.agentic_flow.replies import Catalogue, explain_skipped
 from claude_flow.cli.commands import store_options
 from claude_flow.errors import ClaudeFlowError
 from claude_flow.memory.database import Database
@@ -50,7 +50,7 @@ def _agentic_flow() -> tuple[Status, str]:
     reply = AgenticFlow().call(args.list_agents(), Deadline(60))
     catalogue = parse(reply, Catalogue)
     where = os.environ.get(install.COMMAND_VARIABLE) or install.home()
-    concerns = reply.warnings + catalogue.problems()
+    concerns = reply.warnings + explain_skipped(catalogue.skipped)
     detail = f"{reply.version} at {where}, with {len(catalogue.agents)} agents."
     return "note" if concerns else "ok", " ".join([detail, *concerns])
 

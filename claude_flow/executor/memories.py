@@ -57,10 +57,10 @@ class Memories:
             return self._open(where, config.pii_scrubbing)
 
     def if_on(self, config: ReasoningBankConfig) -> Stores | None:
-        return self.at(None, config) if self._on or config.enabled else None
+        return self.at(None, config) if self._is_on(config) else None
 
     def for_run(self, options: AgentExecutionOptions, config: ReasoningBankConfig) -> Stores | None:
-        if options.enable_memory is False or not (options.enable_memory or self.if_on(config)):
+        if not (self._is_on(config) if options.enable_memory is None else options.enable_memory):
             return None
         if options.enable_memory and not self._on:
             self.turn_on(options.memory_database)
@@ -70,3 +70,6 @@ class Memories:
         self._on = True
         if path:
             self._path = locate(path, cwd=self._flow.cwd)
+
+    def _is_on(self, config: ReasoningBankConfig) -> bool:
+        return self._on or config.enabled

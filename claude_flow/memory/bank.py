@@ -4,13 +4,12 @@ import builtins
 import os
 from functools import cached_property
 from importlib.util import find_spec
-from pathlib import Path
-from typing import TYPE_CHECKING, Self, get_args
+from typing import TYPE_CHECKING, get_args
 
 from claude_flow._files import StrPath
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import checks, consolidation, learning, lesson_store, note_store, text
-from claude_flow.memory.database import Database
+from claude_flow.memory.database import Database, Store
 from claude_flow.memory.lesson import EMBEDDED_CHARACTERS, Lesson
 from claude_flow.memory.lesson_schema import LESSONS
 from claude_flow.memory.location import locate
@@ -27,7 +26,7 @@ _ADVISED_SIZE = 5000
 _SEMANTIC_MODULES = ("onnxruntime", "tokenizers", "huggingface_hub")
 
 
-class ReasoningBank:
+class ReasoningBank(Store):
     """Lessons from earlier tasks. Safe to share between threads, and its file between processes.
 
     `semantic=False` searches by keyword even when the `semantic` extra is installed.
@@ -41,10 +40,6 @@ class ReasoningBank:
         self._scrubbing = scrub
         self._semantic = semantic
         self._method = "keyword (FTS5)"
-
-    @property
-    def path(self) -> Path:
-        return self._database.path
 
     def initialize(self) -> None:
         """Create the file now. Otherwise the first write does."""
@@ -151,15 +146,6 @@ class ReasoningBank:
             figures = lesson_store.figures(sql)
         stats = BankStats(**figures, database=str(self.path), search_method=self._method)
         return advised(stats)
-
-    def close(self) -> None:
-        self._database.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.close()
 
     def _learn(self, run: Trajectory) -> Learned:
         with self._database.write(LESSONS) as sql:

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, closing, contextmanager, nullcont
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from claude_flow._files import is_writable
 from claude_flow.errors import InvalidInputError, StoreError
@@ -215,6 +215,26 @@ class Database:
             raise InvalidInputError("Text must be valid Unicode, not a lone surrogate.") from None
         except (sqlite3.Error, OSError) as error:
             raise StoreError(f"The memory database {self.path} {_cause(error)}.") from error
+
+
+class Store:
+    """What the lessons and the notes have in common: a database that can be closed."""
+
+    _database: Database
+
+    @property
+    def path(self) -> Path:
+        return self._database.path
+
+    def close(self) -> None:
+        """Close the file. A connection that you passed in stays open."""
+        self._database.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
 
 
 def _close_inherited() -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from claude_flow._files import cache_dir
+from claude_flow._files import model_dir
 from claude_flow.memory import lesson_store
 from claude_flow.memory.database import Database
 from claude_flow.memory.lesson_schema import LESSONS
@@ -59,7 +59,7 @@ class Encoder:
 def load_encoder() -> Encoder | str:
     """The encoder, or why there is none. Each process tries once."""
     with _loading:
-        return _load(cache_dir() / "minilm")
+        return _load(model_dir())
 
 
 @cache
@@ -95,14 +95,13 @@ class VectorIndex:
 
     def __init__(self, database: Database, encoder: Encoder) -> None:
         self._database, self._encoder = database, encoder
-        self._mutex = threading.Lock()
+        self._mutex = threading.RLock()
         self._reset()
 
     def compare(self, query: str) -> Similarities:
         vector = self._encoder.encode(query)
         with self._mutex:
-            while self._load_batch():
-                pass
+            self.fill()
             cosines = self._matrix[: len(self._ids)] @ vector
             return Similarities(cosines, self._ids, self._slots)
 

@@ -3,13 +3,12 @@
 import builtins
 import sqlite3
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, Self, TypedDict, get_args
+from typing import Any, TypedDict, get_args
 
 from claude_flow._files import StrPath
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import checks, note_query, note_store, text
-from claude_flow.memory.database import Database, Sql
+from claude_flow.memory.database import Database, Sql, Store
 from claude_flow.memory.location import locate
 from claude_flow.memory.models import MemoryEntry, NoteType
 from claude_flow.memory.note_store import NOTES, Filter
@@ -25,7 +24,7 @@ class NoteStats(TypedDict):
     by_type: dict[str, int]
 
 
-class MemoryStore:
+class MemoryStore(Store):
     """Notes in a SQLite file, or on your open connection. Safe for many threads and processes."""
 
     def __init__(
@@ -35,10 +34,6 @@ class MemoryStore:
         self._database = Database(where)
         self._index = SearchIndex(self._database, "memory_fts")
         self._scrubbing = scrub
-
-    @property
-    def path(self) -> Path:
-        return self._database.path
 
     def write(
         self,
@@ -119,16 +114,6 @@ class MemoryStore:
         with self._database.read(NOTES) as sql:
             by_type = note_store.counts(sql)
         return {"total": sum(by_type.values()), "by_type": by_type}
-
-    def close(self) -> None:
-        """Close the file. A connection that you passed in stays open."""
-        self._database.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exc_info: object) -> None:
-        self.close()
 
     def _keyed(self, key: str) -> builtins.list[MemoryEntry]:
         with self._database.read(NOTES) as sql:
