@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 
@@ -20,6 +21,9 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("quick")
+
+# A shell's background job inherits an ignored SIGINT, and the Ctrl-C tests would hang.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CACHE = cache_dir()
 
