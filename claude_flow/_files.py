@@ -1,6 +1,7 @@
 """Reading files as people save them, and replacing them without a half-written moment."""
 
 import codecs
+import errno
 import io
 import os
 import tempfile
@@ -40,6 +41,17 @@ def open_text(path: Path, errors: str = "strict") -> TextIO:
     """Open for reading, whatever the byte order mark and line endings."""
     raw = path.open("rb")
     return io.TextIOWrapper(raw, encoding=encoding_of(raw.peek(2)), errors=errors)
+
+
+def read_text(path: Path, *, megabytes: int, errors: str = "strict") -> str:
+    """The whole file, or `OSError` if it is too large. In pieces, to allocate what it needs."""
+    text = io.StringIO()
+    with open_text(path, errors) as file:
+        while piece := file.read(2**14):
+            text.write(piece)
+            if text.tell() > megabytes * 2**20:
+                raise OSError(errno.EFBIG, f"it is over the limit of {megabytes} MB")
+    return text.getvalue()
 
 
 @contextmanager

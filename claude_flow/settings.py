@@ -9,14 +9,13 @@ from typing import Any, get_args
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel, to_snake
 
-from claude_flow._files import StrPath, is_writable, open_text, replacing
+from claude_flow._files import StrPath, is_writable, read_text, replacing
 from claude_flow._model import Model, Record, explain, suggest
 from claude_flow.config import ExecutionConfig, Optimization, ProviderConfig, ReasoningBankConfig
 from claude_flow.errors import InvalidInputError, SettingsError
 from claude_flow.models import Provider
 
 _UNSET = object()
-_MAX_CHARACTERS = 16 * 2**20
 _SECTIONS: dict[str, type[Model]] = {
     "optimization": Optimization,
     "reasoningbank": ReasoningBankConfig,
@@ -118,10 +117,7 @@ class ProviderManager:
 
     def _read(self) -> dict[str, Any]:
         try:
-            with open_text(self.path) as file:
-                text = file.read(_MAX_CHARACTERS)
-            if len(text) == _MAX_CHARACTERS:
-                raise SettingsError(f"{self.path} is over the limit of 16 MB.")
+            text = read_text(self.path, megabytes=16)
             document = json.loads(text) if text.strip() else {}
         except FileNotFoundError:
             return {}

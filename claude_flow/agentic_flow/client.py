@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -59,7 +60,7 @@ class AgenticFlow:
         except InvalidInputError as error:
             return Reply(error=AgentError(f"{install.COMMAND_VARIABLE}: {error}", "config"))
         except AgentError as error:
-            return Reply(reader.text, error=error)
+            return Reply(reader.text, error=copy(error))  # Without its traceback.
 
         finished = replace(finished, stderr=redact(finished.stderr, env))
         reply = Reply(
@@ -157,8 +158,7 @@ def describe_stop(why: str, deadline: Deadline) -> str:
 
 def parse(reply: Reply, shape: type[T]) -> T:
     """The reply's data as `shape`. Raises the call's error if it failed."""
-    if reply.error:
-        raise reply.error
+    reply.raise_for_error()
     try:
         return TypeAdapter(shape).validate_python(reply.last.data)
     except ValidationError as error:

@@ -1,12 +1,13 @@
 """The child's environment: the adapter, one provider's key, and nothing that steers the run."""
 
+import io
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from claude_flow._files import open_text
+from claude_flow._files import read_text
 
 KEYS = {
     "anthropic": "ANTHROPIC_API_KEY",
@@ -40,7 +41,11 @@ class Access:
 def find_access(provider: str, env: Mapping[str, str], saved_key: str | None, cwd: Path) -> Access:
     """Take the key from the environment, else the settings, else the nearest `.env` upward."""
     key_name, endpoint_name = KEYS.get(provider, ""), ENDPOINTS.get(provider, "")
-    path, dotenv = _nearest_dotenv(cwd)
+    path, warning = _nearest_dotenv(cwd), None
+    try:
+        dotenv = _read_dotenv(path) if path else {}
+    except OSError as error:
+        dotenv, warning = {}, f"{path} was ignored, because {error.strerror}."
     places = {
         "the environment": env.get(key_name),
         "the settings file": saved_key if key_name else None,
@@ -50,7 +55,7 @@ def find_access(provider: str, env: Mapping[str, str], saved_key: str | None, cw
     source = next(iter(keys), None)
     variables = {key_name: keys[source]} if source else {}
 
-    endpoint, warning = env.get(endpoint_name), None
+    endpoint = env.get(endpoint_name)
     if not endpoint and dotenv.get(endpoint_name):
         # A `.env` may come with a cloned repository, so it can redirect only its own key.
         if source in (None, str(path)):
@@ -86,14 +91,16 @@ def redact(text: str, env: Mapping[str, str]) -> str:
     return text
 
 
-def _nearest_dotenv(cwd: Path) -> tuple[Path | None, Mapping[str, str | None]]:
-    for path in (folder / ".env" for folder in (cwd, *cwd.parents)):
-        if os.access(path, os.R_OK) and path.is_file():
-            from dotenv import dotenv_values
+def _nearest_dotenv(cwd: Path) -> Path | None:
+    paths = (folder / ".env" for folder in (cwd, *cwd.parents))
+    return next((path for path in paths if os.access(path, os.R_OK) and path.is_file()), None)
 
-            with open_text(path, errors="replace") as file:
-                return path, dotenv_values(stream=file, interpolate=False)
-    return None, {}
+
+def _read_dotenv(path: Path) -> Mapping[str, str | None]:
+    from dotenv import dotenv_values
+
+    text = read_text(path, megabytes=1, errors="replace")
+    return dotenv_values(stream=io.StringIO(text), interpolate=False)
 
 
 def _ollama_url(host: str) -> str:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -74,6 +75,11 @@ class Reply:
     exit_code: int | None = None
     stderr: str = ""
     warnings: list[str] = field(default_factory=list)
+
+    def raise_for_error(self) -> None:
+        # A copy, or its traceback would lead back here and keep the whole run in memory.
+        if self.error:
+            raise copy(self.error)
 
 
 class EventReader:

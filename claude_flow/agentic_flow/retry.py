@@ -1,6 +1,7 @@
 """Trying a call again, for named failures only and never past the deadline."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import tenacity
 
@@ -10,6 +11,11 @@ from claude_flow.process.lifecycle import Deadline
 TRANSIENT = frozenset({"busy", "incomplete", "network", "overloaded", "rate_limit", "server"})
 MAX_CALLS = 3
 _backoff = tenacity.wait_exponential(multiplier=0.5) + tenacity.wait_random(0, 0.5)
+
+
+class _Attempt(NamedTuple):
+    reply: Reply
+    worth_repeating: bool
 
 
 def pause(deadline: Deadline, seconds: float) -> None:
@@ -24,20 +30,25 @@ def with_retries(
 ) -> Reply:
     """The first reply that is not a transient failure, or the last one."""
 
-    def reply_of(state: tenacity.RetryCallState) -> Reply:
-        assert state.outcome is not None
-        reply: Reply = state.outcome.result()
-        return reply
+    # A `Retrying` lingers until the collector comes, so it must hold neither `call` nor `allowed`.
+    def attempt() -> _Attempt:
+        reply = call()
+        transient = reply.error is not None and reply.error.kind in TRANSIENT
+        return _Attempt(reply, transient and allowed(reply))
 
     retrying = tenacity.Retrying(
-        retry=tenacity.retry_if_result(
-            lambda reply: bool(reply.error and reply.error.kind in TRANSIENT and allowed(reply))
-        ),
-        wait=lambda state: max(_backoff(state), reply_of(state).last.retry_after),
+        retry=lambda state: _latest(state).worth_repeating,
+        wait=lambda state: max(_backoff(state), _latest(state).reply.last.retry_after),
         stop=lambda state: (
             state.attempt_number >= MAX_CALLS or state.upcoming_sleep >= deadline.remaining()
         ),
         sleep=lambda seconds: pause(deadline, seconds),
-        retry_error_callback=reply_of,
+        retry_error_callback=_latest,
     )
-    return retrying(call)
+    return retrying(attempt).reply
+
+
+def _latest(state: tenacity.RetryCallState) -> _Attempt:
+    assert state.outcome is not None
+    attempt: _Attempt = state.outcome.result()
+    return attempt

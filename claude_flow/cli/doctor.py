@@ -64,12 +64,10 @@ def _settings() -> tuple[Status, str]:
 def _key(provider: str) -> tuple[Status, str]:
     saved = ProviderManager().get_config().providers[provider].api_key
     access = find_access(provider, os.environ, saved, Path.cwd())
-    if access.source is None:
-        return "note", "not set"
-    return (
-        "note" if access.warning else "ok",
-        f"set, from {access.source}. {access.warning or ''}".strip(),
-    )
+    state = f"set, from {access.source}." if access.source else "not set"
+    if access.warning:
+        return "note", f"{state.rstrip('.')}. {access.warning}"
+    return "ok" if access.source else "note", state
 
 
 def _database(db: str | None) -> tuple[Status, str]:

@@ -70,8 +70,7 @@ class Attempts:
         """One extra call for a JSON reply, on the same model and the same budget."""
         max_tokens = self._spending.allow(system + prompt, 1024)
         reply = self._call(prompt, None, system=system, output_format="json", max_tokens=max_tokens)
-        if reply.error:
-            raise reply.error
+        reply.raise_for_error()
         return verify.as_json(reply.text)
 
     def warn(self, *warnings: str | None) -> None:
@@ -92,8 +91,7 @@ class Attempts:
             result.output, result.verified = reply.text, None
         result.exit_code, result.stderr = reply.exit_code, reply.stderr
         result.truncated = reply.last.truncated
-        if reply.error:
-            raise reply.error
+        reply.raise_for_error()
         if options.output_format == "json":
             result.output = verify.as_json(result.output)
         if options.verify:

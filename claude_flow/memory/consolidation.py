@@ -3,7 +3,7 @@
 import time
 
 from claude_flow.memory import lesson_store
-from claude_flow.memory.database import Sql, catch_up
+from claude_flow.memory.connection import Sql
 from claude_flow.memory.lesson import Lesson
 from claude_flow.memory.lesson_schema import LESSONS
 from claude_flow.memory.likeness import contradict
@@ -24,7 +24,7 @@ def consolidate(sql: Sql) -> Consolidation:
     pruned = lesson_store.stale(sql, _PRUNE_BELOW_CONFIDENCE, _PRUNE_AFTER_DAYS)
     for lesson_id in pruned:
         lesson_store.delete(sql, lesson_id)
-    catch_up(sql, LESSONS)
+    LESSONS.catch_up(sql)
     contradictions = [pair for pair in lesson_store.opposing_pairs(sql, since) if _flag(sql, *pair)]
 
     report = Consolidation(

@@ -1,58 +1,19 @@
-"""The SQLite file: opening it, migrating it, and transactions that many writers can share."""
+"""The SQLite file: finding it as it now is, and transactions that many writers can share."""
 
 import os
 import sqlite3
 import threading
-import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from claude_flow._files import is_writable
 from claude_flow.errors import InvalidInputError, StoreError
-from claude_flow.memory.write_lock import WAIT_SECONDS, write_lock
-
-_opened_by = weakref.WeakKeyDictionary[sqlite3.Connection, int]()
-
-
-class Connection(sqlite3.Connection):
-    """Closes when dropped, so that a store needs no `with` block."""
-
-    def __del__(self) -> None:
-        with suppress(sqlite3.Error):
-            self.close()
-
-
-class Sql:
-    """Runs statements, giving tuples whatever `row_factory` a borrowed connection has."""
-
-    def __init__(self, connection: sqlite3.Connection) -> None:
-        self._connection = connection
-
-    def __call__(self, statement: str, *values: object) -> sqlite3.Cursor:
-        cursor = self._connection.cursor()
-        cursor.row_factory = None
-        return cursor.execute(statement, values)
-
-    def value(self, statement: str, *values: object) -> Any:
-        row = self(statement, *values).fetchone()
-        return row[0] if row else None
-
-
-@dataclass(frozen=True)
-class Schema:
-    """A set of tables with a format version of its own.
-
-    Other programs write these tables, and cannot run Python. So triggers only log what changed in
-    `cf_changes`, and `reindex` catches up before the next read and at the end of every write.
-    """
-
-    name: str
-    migrations: Sequence[Callable[[Sql], None]]
-    reindex: Callable[[Sql, Any], None]
+from claude_flow.memory.connection import Sql, close_inherited, connect
+from claude_flow.memory.schema import Schema
+from claude_flow.memory.write_lock import write_lock
 
 
 class Database:
@@ -70,7 +31,7 @@ class Database:
             self._connection = source
             self.path = Path(Sql(source)("PRAGMA database_list").fetchone()[2] or ":memory:")
         elif self._borrowed:
-            self._connection, self.path = _connect(":memory:"), source
+            self._connection, self.path = connect(":memory:"), source
         else:
             self.path = source.absolute()
 
@@ -79,6 +40,11 @@ class Database:
             if self._connection and not self._borrowed:
                 self._connection.close()
                 self._connection = None
+
+    def __del__(self) -> None:
+        """Left to itself, a connection would keep its files open until the collector came."""
+        if self._connection and not self._borrowed:
+            self._connection.close()
 
     def exists(self) -> bool:
         return self._borrowed or os.access(self.path, os.F_OK)
@@ -94,7 +60,7 @@ class Database:
         with self._mutex, self._explained():
             connection = self._open()
             sql = Sql(connection)
-            if _version(sql, schema) < len(schema.migrations) or _changed(sql, schema):
+            if schema.is_outdated(sql) or schema.has_changes(sql):
                 with self._transaction(connection, [schema]):
                     pass
             sql("SAVEPOINT cf_read")
@@ -121,7 +87,7 @@ class Database:
         with self._mutex, self._explained():
             sql = Sql(self._open())
             for schema in schemas:
-                _version(sql, schema)
+                schema.is_outdated(sql)
             if (verdict := sql.value("PRAGMA quick_check(1)")) != "ok":
                 raise sqlite3.DatabaseError(f"it is damaged: {verdict}")
 
@@ -138,18 +104,18 @@ class Database:
         sql, nested = Sql(connection), connection.in_transaction
         unshared = nested or self._is_copy or str(self.path) == ":memory:"
         with nullcontext() if unshared else self._lock():
-            outdated = any(_version(sql, schema) < len(schema.migrations) for schema in schemas)
+            outdated = any(schema.is_outdated(sql) for schema in schemas)
             if outdated and not (self._borrowed or self._is_copy):
                 self._adopt(sql)
             sql("SAVEPOINT cf_write" if nested else "BEGIN IMMEDIATE")
             try:
                 for schema in schemas:
                     if outdated:
-                        _migrate(sql, schema)
-                    catch_up(sql, schema)
+                        schema.migrate(sql)
+                    schema.catch_up(sql)
                 yield sql
                 for schema in schemas:
-                    catch_up(sql, schema)
+                    schema.catch_up(sql)
                 if commit:
                     sql("RELEASE cf_write" if nested else "COMMIT")
             except BaseException:
@@ -192,15 +158,15 @@ class Database:
         identity = os.getpid(), stat and (stat.st_ino, writable or stat.st_mtime_ns)
         if self._connection is None or identity != self._opened_as:
             self.close()
-            _close_inherited()
-            self._connection = _connect(self.path) if writable else self._copy(exists=bool(stat))
+            close_inherited()
+            self._connection = connect(self.path) if writable else self._copy(exists=bool(stat))
             self._opened_as, self._is_copy = identity, not writable
             self.epoch += 1
         return self._connection
 
     def _copy(self, *, exists: bool) -> sqlite3.Connection:
         """A private copy in memory, which can be indexed though the file cannot."""
-        copy = _connect(":memory:")
+        copy = connect(":memory:")
         if exists:
             mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
             with closing(sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True)) as original:
@@ -237,27 +203,6 @@ class Store:
         self.close()
 
 
-def _close_inherited() -> None:
-    """After a fork, SQLite believes that it holds the parent's locks until every copy is closed."""
-    for reference in _opened_by.keyrefs():
-        if (connection := reference()) and _opened_by.get(connection) != os.getpid():
-            connection.close()
-
-
-def _connect(path: Path | str) -> sqlite3.Connection:
-    connection = sqlite3.connect(
-        path,
-        timeout=WAIT_SECONDS,
-        isolation_level=None,
-        check_same_thread=False,
-        factory=Connection,
-    )
-    if path != ":memory:":
-        _opened_by[connection] = os.getpid()
-    connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
-    return connection
-
-
 def _cause(error: sqlite3.Error | OSError) -> str:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if isinstance(error, TimeoutError) or code == sqlite3.SQLITE_BUSY:
@@ -269,52 +214,3 @@ def _cause(error: sqlite3.Error | OSError) -> str:
         sqlite3.SQLITE_FULL: "cannot grow: the disk is full",
         sqlite3.SQLITE_IOERR: f"cannot be written or read, perhaps as the disk is full: {error}",
     }.get(code, f"cannot be used: {error}")
-
-
-def _version(sql: Sql, schema: Schema) -> int:
-    try:
-        version = sql.value("SELECT value FROM cf_meta WHERE key = ?", f"{schema.name}_format")
-    except sqlite3.OperationalError as error:
-        if "no such table" not in str(error):
-            raise
-        return 0
-    if (version or 0) > len(schema.migrations):
-        raise sqlite3.DatabaseError(
-            f"its {schema.name} are in format {version}, newer than this release reads. "
-            "Upgrade claude-flow"
-        )
-    return int(version or 0)
-
-
-def _migrate(sql: Sql, schema: Schema) -> None:
-    sql("CREATE TABLE IF NOT EXISTS cf_meta (key TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID")
-    sql("CREATE TABLE IF NOT EXISTS cf_changes (source TEXT NOT NULL, id)")
-    for migration in schema.migrations[_version(sql, schema) :]:
-        migration(sql)
-    sql("REPLACE INTO cf_meta VALUES (?, ?)", f"{schema.name}_format", len(schema.migrations))
-
-
-def _changed(sql: Sql, schema: Schema) -> bool:
-    return bool(sql.value("SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1", schema.name))
-
-
-def catch_up(sql: Sql, schema: Schema) -> None:
-    """Index every row that has changed."""
-    if changed := sql("SELECT id FROM cf_changes WHERE source = ?", schema.name).fetchall():
-        for (row_id,) in dict.fromkeys(changed):
-            schema.reindex(sql, row_id)
-        sql("DELETE FROM cf_changes WHERE source = ?", schema.name)
-
-
-def track_changes(sql: Sql, source: str, table: str, key: str, columns: str) -> None:
-    """Log inserts, deletes and updates of `columns`. A REPLACE is seen through its insert."""
-    for event, rows in (
-        ("INSERT", ["new"]),
-        ("DELETE", ["old"]),
-        (f"UPDATE OF {key}, {columns}", ["old", "new"]),
-    ):
-        values = ", ".join(f"('{source}', {row}.{key})" for row in rows)
-        sql(
-            f"CREATE TRIGGER cf_{source}_{event[:6].lower()} AFTER {event} ON {table} "
-            f"BEGIN INSERT INTO cf_changes VALUES {values}; END"
-        )

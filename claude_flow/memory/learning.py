@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from claude_flow.memory import lesson_store, text
-from claude_flow.memory.database import Sql
+from claude_flow.memory.connection import Sql
 from claude_flow.memory.lesson import Lesson, timestamp
 from claude_flow.memory.likeness import tokens
 from claude_flow.memory.models import Advice, Learned, Trajectory

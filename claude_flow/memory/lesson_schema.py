@@ -1,9 +1,10 @@
 """agentic-flow's ReasoningBank tables, and the index that we keep beside them."""
 
 from claude_flow.memory import text
-from claude_flow.memory.database import Schema, Sql, track_changes
+from claude_flow.memory.connection import Sql
 from claude_flow.memory.lesson import Lesson
 from claude_flow.memory.likeness import likeness
+from claude_flow.memory.schema import Schema, track_changes
 from claude_flow.memory.scrub import digest
 
 COLUMNS = "p.pattern_data, p.confidence, p.id, p.usage_count, p.created_at, p.last_used"

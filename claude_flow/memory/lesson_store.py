@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from claude_flow.memory.database import Sql
+from claude_flow.memory.connection import Sql
 from claude_flow.memory.lesson import Lesson, timestamp
 from claude_flow.memory.lesson_schema import COLUMNS, IS_LESSON, VECTOR_LABEL
 from claude_flow.memory.models import Consolidation, Sort, Trajectory

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from claude_flow.memory import text
-from claude_flow.memory.database import Schema, Sql, track_changes
+from claude_flow.memory.connection import Sql
 from claude_flow.memory.models import MemoryEntry
+from claude_flow.memory.schema import Schema, track_changes
 
 RUN_KEY_PREFIX = "claude-flow:"
 """Notes that a verified run wrote are keyed by this and the id of the run's lesson."""

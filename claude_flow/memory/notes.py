@@ -8,7 +8,8 @@ from typing import Any, TypedDict, get_args
 from claude_flow._files import StrPath
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import checks, note_query, note_store, text
-from claude_flow.memory.database import Database, Sql, Store
+from claude_flow.memory.connection import Sql
+from claude_flow.memory.database import Database, Store
 from claude_flow.memory.location import locate
 from claude_flow.memory.models import MemoryEntry, NoteType
 from claude_flow.memory.note_store import NOTES, Filter

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 from claude_flow.memory import lesson_store
-from claude_flow.memory.database import Sql
+from claude_flow.memory.connection import Sql
 from claude_flow.memory.lesson import Lesson
 from claude_flow.memory.lesson_store import Candidate
 from claude_flow.memory.likeness import nearly_same

@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from claude_flow.memory import text
-from claude_flow.memory.database import Database, Sql
+from claude_flow.memory.connection import Sql
+from claude_flow.memory.database import Database
 
 MAX_QUERY_CHARACTERS = 4000
 _MAX_TERMS = 64

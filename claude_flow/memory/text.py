@@ -2,11 +2,10 @@
 
 import re
 import sqlite3
-import threading
 import unicodedata
 from functools import lru_cache
 
-from claude_flow.memory.database import Connection
+from claude_flow.memory.connection import connect
 
 STOP_WORDS = frozenset(
     re.split(
@@ -27,7 +26,7 @@ _IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]++\d|[A-Z]?+[a-z]*+[A-Z])[
 _IDENTIFIER_PART = re.compile("[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]{2,}")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
-_stemmers = threading.local()
+_idle_stemmers: list[sqlite3.Connection] = []  # A pool, since every async run is a new thread.
 
 
 def fold(text: str) -> str:
@@ -74,17 +73,20 @@ def stem(word: str) -> str:
     """The Porter stem, from FTS5's own tokenizer, so that it always agrees with the index."""
     if len(word) < 3 or not (word.isascii() and word.isalpha()):
         return word
-    if not hasattr(_stemmers, "db"):
-        _stemmers.db = sqlite3.connect(":memory:", factory=Connection, check_same_thread=False)
-        _stemmers.db.executescript(
+    try:
+        stemmer = _idle_stemmers.pop()
+    except IndexError:
+        stemmer = connect(":memory:")
+        stemmer.executescript(
             """CREATE VIRTUAL TABLE word USING fts5(text, tokenize = porter, content = '');
             CREATE VIRTUAL TABLE stem USING fts5vocab(word, row)"""
         )
-    try:
-        _stemmers.db.execute("INSERT INTO word (rowid, text) VALUES (1, ?)", (word,))
-        return str(_stemmers.db.execute("SELECT term FROM stem").fetchall()[0][0])
-    finally:
-        _stemmers.db.rollback()
+    stemmer.execute("BEGIN")
+    stemmer.execute("INSERT INTO word (rowid, text) VALUES (1, ?)", (word,))
+    [(found,)] = stemmer.execute("SELECT term FROM stem")
+    stemmer.rollback()
+    _idle_stemmers.append(stemmer)
+    return str(found)
 
 
 def clip(text: str, limit: int, marker: str = " […] ") -> str:

@@ -14,7 +14,8 @@ from claude_flow._files import StrPath, open_text, replacing
 from claude_flow._model import Model
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import checks, lesson_store, note_store
-from claude_flow.memory.database import Database, Sql
+from claude_flow.memory.connection import Sql
+from claude_flow.memory.database import Database
 from claude_flow.memory.lesson import Lesson
 from claude_flow.memory.lesson_schema import LESSONS
 from claude_flow.memory.location import locate

@@ -22,6 +22,7 @@ from claude_flow.process.runners import Child, Command, Runner, Stdio
 
 MAX_OUTPUT_BYTES = 512 * 2**20
 _KEPT_BYTES = 4 * 2**20
+_CHUNK_BYTES = 2**20
 _POLL_SECONDS = 0.02
 _GRACE_SECONDS = 1.5
 
@@ -77,7 +78,7 @@ def run(
         try:
             exited = in_thread(child.wait)
             while not exited.done() and not stopped:
-                if chunk := stdout.read(2**20):
+                if chunk := _read(stdout, _CHUNK_BYTES):
                     on_output(chunk)
                 else:
                     wait([exited], _POLL_SECONDS)
@@ -86,8 +87,8 @@ def run(
         finally:
             _end(child, exited)
         # Measured once: a descendant that left the group may still be writing.
-        for _ in range(stdout.tell(), min(_size(stdout), MAX_OUTPUT_BYTES), 2**20):
-            on_output(stdout.read(2**20))
+        for _ in range(stdout.tell(), min(_size(stdout), MAX_OUTPUT_BYTES), _CHUNK_BYTES):
+            on_output(_read(stdout, _CHUNK_BYTES))
         exit_code = exited.result() if exited.done() else None
         return Finished(exit_code, _tail(stdout), _tail(stderr), stopped)
 
@@ -126,6 +127,11 @@ def _size(file: BinaryIO) -> int:
     return os.fstat(file.fileno()).st_size
 
 
+def _read(file: BinaryIO, most: int) -> bytes:
+    """Ask for no more than is there: `read` allocates it all first, which fragments the heap."""
+    return file.read(min(most, max(0, _size(file) - file.tell())))
+
+
 def _tail(file: BinaryIO) -> str:
     file.seek(max(0, _size(file) - _KEPT_BYTES))
-    return file.read(_KEPT_BYTES).decode(errors="replace")
+    return _read(file, _KEPT_BYTES).decode(errors="replace")
