@@ -2,17 +2,19 @@
 
 import asyncio
 import gc
+import os
 import random
-import sys
 import threading
+from typing import NamedTuple
 
 import psutil
 import pytest
 
-from claude_flow import AsyncAgentExecutor
+from claude_flow import AgentExecutor, AsyncAgentExecutor
 from claude_flow.testing import Response
 from tests.support import PROVIDERS, children, eventually, query
 
+LONG = int(os.environ.get("SOAK_RUNS", 1000))
 FAULTS = {
     "fine": (lambda answer: Response(answer, packet_size=64), None),
     "refused": (lambda answer: Response(answer, 401), "auth"),
@@ -24,59 +26,64 @@ FAULTS = {
 }
 
 
-def misbehave(request):
-    fault, number = request.prompt.split()[-2:]
-    return FAULTS[fault][0](number)
+class Footprint(NamedTuple):
+    descriptors: int
+    threads: int
+    objects: int
+    megabytes: float
 
 
-async def soak(executor, numbers):
+def footprint():
+    gc.collect()
+    process = psutil.Process()
+    resident = round(process.memory_info().rss / 2**20, 1)
+    return Footprint(process.num_fds(), threading.active_count(), len(gc.get_objects()), resident)
+
+
+async def soak(awaited, blocking, numbers):
     slots = asyncio.Semaphore(4)
 
     async def one(number):
         chance = random.Random(number)
         fault, moment = chance.choice(["fine", *FAULTS]), chance.uniform(0.01, 1.5)
-        call = executor.execute(
-            agent="coder",
-            task=f"Soak {fault} {number}",
-            provider=chance.choice(PROVIDERS),
-            enable_memory=True,
-            timeout=moment * 1000 if fault == "silent" else 60_000,
-        )
+        options = {
+            "agent": "coder",
+            "task": f"Soak {fault} {number}",
+            "provider": chance.choice(PROVIDERS),
+            "enable_memory": True,
+            "timeout": moment * 1000 if fault == "silent" else 60_000,
+        }
         async with slots:
-            try:
-                result = await asyncio.wait_for(call, moment if fault == "cancelled" else None)
-            except TimeoutError:
-                assert fault == "cancelled"
+            if fault == "cancelled":
+                with pytest.raises(TimeoutError):
+                    await asyncio.wait_for(awaited.execute(options), moment)
                 return
+            # Only a blocking call on the main thread goes through `sh`.
+            result = await awaited.execute(options) if number % 10 else blocking.execute(options)
         assert (result.error_kind, result.success) == (FAULTS[fault][1], fault == "fine")
         assert fault != "fine" or result.output == str(number)
 
     await asyncio.gather(*map(one, numbers))
 
 
-def footprint(model):
-    model.requests.clear()
-    gc.collect()
-    process = psutil.Process()
-    return (
-        process.num_fds(),
-        threading.active_count(),
-        process.memory_info().rss,
-        sys.getallocatedblocks(),
-    )
-
-
-@pytest.mark.parametrize("count", [50, pytest.param(1000, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("count", [50, pytest.param(LONG, marks=pytest.mark.soak, id="long")])
 def test_no_false_success_no_orphan_no_growth(model, bank, count):
-    model.script(misbehave)
-    executor, batch, trail = AsyncAgentExecutor(), max(25, count // 10), []
-    for start in range(0, count, batch):
-        asyncio.run(soak(executor, range(start, start + batch)))
-        assert children() == []
-        trail.append(footprint(model))
-    print("descriptors, threads, bytes and Python blocks after each batch:", *trail, sep="\n")
+    def misbehave(request):
+        model.requests.clear()  # The provider is in this process, and would keep 30 KB a request.
+        fault, number = request.prompt.split()[-2:]
+        return FAULTS[fault][0](number)
 
-    descriptors, threads, memory, _ = trail[0]
-    eventually(lambda: footprint(model)[0] <= descriptors and footprint(model)[1] <= threads)
-    assert trail[-1][2] < memory + 25 * 2**20
+    model.script(misbehave)
+    executors, batch, trail = (AsyncAgentExecutor(), AgentExecutor()), min(100, count // 2), []
+    for start in range(0, count, batch):
+        asyncio.run(soak(*executors, range(count)[start : start + batch]))
+        assert children() == []
+        trail.append(footprint())
+        print(f"After {start + batch} runs: {trail[-1]}")
+
+    first = trail[0]
+    eventually(lambda: footprint().descriptors <= first.descriptors)
+    eventually(lambda: footprint().threads <= first.threads)
+    assert trail[-1].objects < first.objects + 1000
+    assert trail[-1].megabytes < first.megabytes + 10
     assert query(bank.path, "SELECT count(*) FROM task_trajectories") == [(count,)]
