@@ -1,5 +1,5 @@
 // Reading the provider's reply: the text as it arrives, then a verdict on whether it is whole.
-import { Failure, emit } from './protocol.mjs';
+import { Failure, answerTooLarge, emit } from './protocol.mjs';
 import { eventSplitter } from './sse.mjs';
 
 const MAX_ANSWER_BYTES = 64 * 2 ** 20;
@@ -51,52 +51,35 @@ async function* batches(response) {
   yield split();
 }
 
-/** Emits the text of `response`, and returns the details for `done`. Throws a Failure otherwise. */
-export async function readAnswer(response, provider) {
-  if (!response.ok) throw await httpFailure(response);
-  const reply = { usage: {} };
+/** Returns `send(text)`, which emits well-formed text. `send.blank` holds until there is a word. */
+function textSender() {
   let size = 0;
-  let blank = true;
   let held = '';
-
-  function send(more) {
+  const send = (more) => {
     // Half of a surrogate pair waits for its other half.
     const text = held + more;
     held = /[\ud800-\udbff]/.test(text.at(-1)) ? text.at(-1) : '';
     const whole = (held ? text.slice(0, -1) : text).toWellFormed();
     size += Buffer.byteLength(whole);
-    if (size > MAX_ANSWER_BYTES) throw new Failure('too_large', 'The answer is over the limit of 64 MB.');
-    blank &&= !whole.trim();
+    if (size > MAX_ANSWER_BYTES) throw answerTooLarge();
+    send.blank &&= !whole.trim();
     if (whole) emit({ event: 'text', text: whole });
-  }
+  };
+  send.blank = true;
+  return send;
+}
 
-  function read(data) {
-    if (data === '[DONE]') {
-      reply.closed = true;
-      return '';
-    }
-    const event = data.trim() ? JSON.parse(data) : {};
-    reply.error = event.error;
-    return provider.read(event, reply);
+function readEvent(data, provider, reply) {
+  if (data === '[DONE]') {
+    reply.closed = true;
+    return '';
   }
+  const event = data.trim() ? JSON.parse(data) : {};
+  reply.error = event.error;
+  return provider.read(event, reply);
+}
 
-  let cause = 'the connection closed';
-  try {
-    for await (const batch of batches(response)) {
-      let text = '';
-      try {
-        for (const data of batch) if (!reply.closed && !reply.error) text += read(data);
-      } finally {
-        send(text);
-      }
-      if (reply.closed || reply.error) break;
-    }
-  } catch (error) {
-    if (error instanceof Failure) throw error;
-    cause = error instanceof SyntaxError ? 'an event was not valid JSON' : error.message;
-  }
-
-  const { usage, stop, error, closed } = reply;
+function verdict({ usage, stop, error, closed, blank, cause = 'the connection closed' }) {
   if (error) throw providerFailure(Number(error.code) || STATUS_OF_TYPE[error.type] || 500, error, { usage });
   if (!stop && !closed) throw new Failure('incomplete', `The answer was cut off: ${cause}.`, { usage });
   if (stop === 'refused') throw new Failure('refused', 'The provider declined to finish the answer.', { usage });
@@ -105,4 +88,26 @@ export async function readAnswer(response, provider) {
     throw new Failure('empty', `The model returned no text${why}.`, { usage });
   }
   return { usage, truncated: stop === 'length' };
+}
+
+/** Emits the text of `response`, and returns the details for `done`. Throws a Failure otherwise. */
+export async function readAnswer(response, provider) {
+  if (!response.ok) throw await httpFailure(response);
+  const reply = { usage: {} };
+  const send = textSender();
+  try {
+    for await (const batch of batches(response)) {
+      let text = '';
+      try {
+        for (const data of batch) if (!reply.closed && !reply.error) text += readEvent(data, provider, reply);
+      } finally {
+        send(text);
+      }
+      if (reply.closed || reply.error) break;
+    }
+  } catch (error) {
+    if (error instanceof Failure) throw error;
+    reply.cause = error instanceof SyntaxError ? 'an event was not valid JSON' : error.message;
+  }
+  return verdict({ ...reply, blank: send.blank });
 }

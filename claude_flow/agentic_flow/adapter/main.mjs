@@ -6,6 +6,7 @@ import { dirname, join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { format, parseArgs } from 'node:util';
 import { isMainThread } from 'node:worker_threads';
+import { loadCatalogue } from './agents.mjs';
 import { Failure, emit, fail, finish } from './protocol.mjs';
 
 const TEXT_FLAGS = [
@@ -25,6 +26,7 @@ function findPackage() {
   }
 }
 
+/** A killed Python cannot end us, and nor can a killed launcher such as npx. */
 function exitWithParent() {
   const launcher = process.ppid;
   const python = Number(process.env.CLAUDE_FLOW_PARENT_PID ?? launcher);
@@ -59,15 +61,15 @@ async function adapt(upstream) {
   if (command === 'reasoningbank') {
     const { reasoningbank } = await import('./reasoningbank.mjs');
     finish({ data: await reasoningbank(upstream, subcommand, flags) });
-  }
-  const { loadCatalogue } = await import('./agents.mjs');
-  const catalogue = await loadCatalogue(upstream);
-  if (command === 'agent') {
+  } else if (command === 'agent') {
+    const catalogue = await loadCatalogue(upstream);
     await upstream.load('agents/claudeAgentDirect.js'); // List only what could really run.
     finish({ data: catalogue() });
+  } else {
+    const catalogue = await loadCatalogue(upstream);
+    const { prepareRun } = await import('./run.mjs');
+    prepareRun(flags, catalogue);
   }
-  const { prepareRun } = await import('./run.mjs');
-  prepareRun(flags, catalogue);
 }
 
 const upstream = isMainThread && findPackage();

@@ -10,6 +10,8 @@ export class Failure extends Error {
   }
 }
 
+export const answerTooLarge = () => new Failure('too_large', 'The answer is over the limit of 64 MB.');
+
 export let concluded = false;
 
 /** Write synchronously, so that nothing is lost when the process exits straight after. */
@@ -30,10 +32,12 @@ function conclude(event, exitCode) {
   process.exit(exitCode);
 }
 
+/** Ends the process with a success. */
 export function finish(details) {
   conclude({ event: 'done', ...details }, 0);
 }
 
+/** Ends the process with a failure. */
 export function fail(error) {
   const kind = error instanceof Failure ? error.kind : kindOf(error);
   conclude({ event: 'error', kind, message: error.message.toWellFormed?.() ?? error.message, ...error.details }, 1);

@@ -4,6 +4,7 @@ import { readFileSync } from 'node:fs';
 import { Failure } from './protocol.mjs';
 
 const VECTOR_LABEL = 'claude-flow/all-MiniLM-L6-v2/q8';
+const VECTOR_BYTES = 384 * 4;
 const SIMILARITY_FLOOR = 0.4;
 const IS_LESSON = "type = 'reasoning_memory' AND json_valid(pattern_data)";
 const ORDER = { created_at: 'created_at', confidence: 'confidence', usage: 'usage_count' };
@@ -13,7 +14,13 @@ const select = (sql, rest, ...values) => sql.prepare(`SELECT * FROM patterns WHE
 // Plain words lose their case and punctuation. Anything else may be code, and is kept as is.
 const plain = (text) => String(text ?? '').trim().split(/\s+/)
   .map((chunk) => /^(\p{L}+)[.,;:!?]*$/u.exec(chunk)?.[1].toLowerCase() ?? chunk).join(' ');
-const clip = (text) => (text.length > 500 ? `${text.slice(0, 330)} […] ${text.slice(-165)}` : text);
+
+/** The text to embed. It follows `Lesson.gist` in Python, since the two backends share vectors. */
+function gist({ task, title = '', description, content, origin }) {
+  const titled = origin !== 'run' && !plain(task).startsWith(plain(title));
+  const text = (task ? [titled && title, task] : [title, description, content]).filter(Boolean).join('\n');
+  return text.length > 500 ? `${text.slice(0, 330)} […] ${text.slice(-165)}` : text;
+}
 
 /** Embeds every lesson that lacks a vector of ours. False if the model is not to be had. */
 async function fillVectors({ upstream, db, sql }) {
@@ -24,12 +31,9 @@ async function fillVectors({ upstream, db, sql }) {
   const near = async (word) => cosineSimilarity(dog, await computeEmbedding(word));
   if (!((await near('puppy')) > 0.6 && (await near('invoice')) < 0.4)) return false;
 
-  const ours = 'SELECT id FROM pattern_embeddings WHERE model = ? AND length(vector) = 1536';
+  const ours = `SELECT id FROM pattern_embeddings WHERE model = ? AND length(vector) = ${VECTOR_BYTES}`;
   for (const { id, pattern_data: json } of select(sql, `AND id NOT IN (${ours})`, VECTOR_LABEL)) {
-    const { task, title = '', description, content, origin } = JSON.parse(json) ?? {};
-    const titled = origin !== 'run' && !plain(task).startsWith(plain(title));
-    const gist = task ? [titled && title, task] : [title, description, content];
-    const vector = await computeEmbedding(clip(gist.filter(Boolean).join('\n')));
+    const vector = await computeEmbedding(gist(JSON.parse(json) ?? {}));
     db.upsertEmbedding({ id, model: VECTOR_LABEL, dims: vector.length, vector });
   }
   return true;
@@ -55,6 +59,18 @@ async function retrieve(bank, flags) {
     .map(({ id, score, components }) => ({ ...select(sql, 'AND id = ?', id)[0], score, why: components }));
 }
 
+/** A guess never replaces a check, and passing at once does not erase the correction behind it. */
+function revised(old, data, confidence) {
+  const was = JSON.parse(old.pattern_data);
+  const corrected = ({ corrections }) => Object.keys(corrections ?? {}).length > 0;
+  const sameOutcome = was.source?.outcome === data.source.outcome;
+  const keep = (was.verified && !data.verified) || (sameOutcome && corrected(was) && !corrected(data));
+  return {
+    data: { ...was, ...(keep ? {} : data), runs: (was.runs ?? 0) + 1 },
+    confidence: keep || sameOutcome ? old.confidence : confidence,
+  };
+}
+
 async function learn(bank) {
   const { db, sql } = bank;
   const { trajectory, lessons, used } = input();
@@ -64,14 +80,9 @@ async function learn(bank) {
     return lessons.map(({ id, data, confidence }) => {
       const [old] = select(sql, "AND pattern_data ->> 'key' = ?", data.key);
       if (!old) return db.upsertMemory({ id, type: 'reasoning_memory', pattern_data: data, confidence, usage_count: 0 });
-      // A guess never replaces a check, and passing at once does not erase the correction behind it.
-      const was = JSON.parse(old.pattern_data);
-      const corrected = ({ corrections }) => Object.keys(corrections ?? {}).length > 0;
-      const sameOutcome = was.source?.outcome === data.source.outcome;
-      const keep = (was.verified && !data.verified) || (sameOutcome && corrected(was) && !corrected(data));
-      const next = { ...was, ...(keep ? {} : data), runs: (was.runs ?? 0) + 1 };
+      const next = revised(old, data, confidence);
       sql.prepare('UPDATE patterns SET pattern_data = ?, confidence = ? WHERE id = ?')
-        .run(JSON.stringify(next), keep || sameOutcome ? old.confidence : confidence, old.id);
+        .run(JSON.stringify(next.data), next.confidence, old.id);
       return old.id;
     });
   }).immediate();

@@ -6,7 +6,7 @@ import { Server } from 'node:http';
 import { basename } from 'node:path';
 import { setFlagsFromString } from 'node:v8';
 import { readAnswer } from './answer.mjs';
-import { Failure, concluded, emit, fail, finish } from './protocol.mjs';
+import { Failure, concluded, fail, finish } from './protocol.mjs';
 import { PROVIDERS } from './providers.mjs';
 
 const FORMATS = {
@@ -91,22 +91,26 @@ function interceptRequests(flags, provider, proxy, details) {
     init?.method !== 'POST' || (asked && provider.local) ? fetch(url, init) : relay(url, init).catch(fail);
 }
 
+function unknownAgent(wanted, { agents, skipped }) {
+  const names = agents.map(({ name }) => ({ name }));
+  if (names.some(({ name }) => name === wanted)) return undefined;
+  return new Failure('unknown_agent', wanted, { data: { agents: names, skipped } });
+}
+
+/** Sets the run up. agentic-flow's own entry point makes it, once this has returned. */
 export function prepareRun(flags, catalogue) {
   const provider = PROVIDERS[flags.provider];
-  const unknownAgent = () => {
-    const { agents, skipped } = catalogue();
-    if (agents.some(({ name }) => name === flags.agent)) return undefined;
-    return new Failure('unknown_agent', flags.agent, { data: { agents: agents.map(({ name }) => ({ name })), skipped } });
-  };
   if (provider.key && !process.env[provider.key]) {
-    throw unknownAgent() ?? new Failure('auth', `${provider.key} is not set. Export it, or put it in a .env file.`);
+    const missingKey = new Failure('auth', `${provider.key} is not set. Export it, or put it in a .env file.`);
+    throw unknownAgent(flags.agent, catalogue()) ?? missingKey;
   }
   if (/[^!-~]/.test(process.env[provider.key] ?? '')) {
     throw new Failure('auth', `${provider.key} holds a space, a line break or a curly quote. Copy it again.`);
   }
+  // Reading every agent is slow, so we look for the cause only if agentic-flow gives up.
   process.on('exit', () => {
-    const failure = !concluded && unknownAgent();
-    if (failure) emit({ event: 'error', kind: failure.kind, message: failure.message, ...failure.details });
+    const failure = !concluded && unknownAgent(flags.agent, catalogue());
+    if (failure) fail(failure);
   });
 
   // The model stays out of these arguments, where a name with a slash would select OpenRouter.

@@ -1,7 +1,7 @@
 // Server-sent events, whole, however the network cuts them.
-import { Failure } from './protocol.mjs';
+import { answerTooLarge } from './protocol.mjs';
 
-const MAX_EVENT_CHARACTERS = 200_000_000;
+const MAX_EVENT_CHARACTERS = 200_000_000; // A whole answer, with room for JSON's escapes.
 
 /** Returns `split(bytes)`, which gives the data of each event completed. `split()` ends the stream. */
 export function eventSplitter() {
@@ -34,9 +34,7 @@ export function eventSplitter() {
       line = '';
     }
     line += unfinished;
-    if (size + line.length > MAX_EVENT_CHARACTERS) {
-      throw new Failure('too_large', 'The answer is over the limit of 64 MB.');
-    }
+    if (size + line.length > MAX_EVENT_CHARACTERS) throw answerTooLarge();
     return events;
   };
 }
