@@ -8,7 +8,7 @@ import sys
 
 import click
 
-from claude_flow.cli import agent, config, demo, lessons, notes, system, terminal
+from claude_flow.cli import agent, config, demo, lessons, notes, setup, system, terminal
 from claude_flow.cli.commands import Group
 from claude_flow.errors import ClaudeFlowError, InvalidInputError
 
@@ -20,10 +20,13 @@ def cli() -> None:
 
 
 agent.agent.add_command(lessons.memory)
-for command in (agent.agent, config.config, demo.demo, notes.memory):
-    cli.add_command(command)
-for command in (system.setup, system.doctor, system.mcp):
-    cli.add_command(command)
+cli.add_command(agent.agent)
+cli.add_command(config.config)
+cli.add_command(demo.demo)
+cli.add_command(notes.memory)
+cli.add_command(setup.setup)
+cli.add_command(system.doctor)
+cli.add_command(system.mcp)
 
 
 def main() -> None:

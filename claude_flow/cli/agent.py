@@ -7,11 +7,9 @@ from typing import Any
 import click
 
 from claude_flow.cli import terminal
-from claude_flow.cli.commands import Group, text_or_stdin
-from claude_flow.cli.system import ensure_installed
+from claude_flow.cli.commands import BACKENDS, Group, text_or_stdin
+from claude_flow.cli.setup import ensure_installed
 from claude_flow.errors import AgentError, InvalidInputError
-
-BACKENDS = click.Choice(["embedded", "agentic-flow"])
 
 
 @click.group(cls=Group)

@@ -1,18 +1,18 @@
 """What all commands share: `--json` at any level, text arguments, and the memory's location."""
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
 from claude_flow._files import encoding_of
 from claude_flow.errors import InvalidInputError
 
-F = TypeVar("F", bound=Callable[..., Any])
+BACKENDS = click.Choice(["embedded", "agentic-flow"])
+database_option = click.option("--db", metavar="PATH", help="The memory database.")
 
-_AS_TEXT = "\0"  # No real argument can hold it.
+_AS_TEXT = "\0"  # Put in front of text to hide its dash from click. No real argument holds it.
 
 
 def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -35,7 +35,7 @@ class Command(click.Command):
         """An argument such as `--help is broken` has a space in it, so it is text, not a flag."""
         if isinstance(self, click.Group):
             return super().parse_args(ctx, args)
-        rest = super().parse_args(ctx, [_AS_TEXT * _is_prose(arg) + arg for arg in args])
+        rest = super().parse_args(ctx, [_AS_TEXT + arg if _is_prose(arg) else arg for arg in args])
         for name, value in ctx.params.items():
             if isinstance(value, str):
                 ctx.params[name] = value.removeprefix(_AS_TEXT)
@@ -49,10 +49,6 @@ class Group(Command, click.Group):
 
 def _is_prose(arg: str) -> bool:
     return arg.startswith("-") and any(map(str.isspace, arg.partition("=")[0]))
-
-
-def database_option(function: F) -> F:
-    return click.option("--db", metavar="PATH", help="The memory database.")(function)
 
 
 def store_options(db: str | None) -> tuple[Path, bool]:

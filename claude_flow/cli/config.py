@@ -45,7 +45,7 @@ def set_(key: str, value: str) -> None:
     from claude_flow.settings import ProviderManager
 
     parsed: Any = text_or_stdin(value).strip()
-    if not key.lower().endswith(("model", "key", "database")):
+    if not key.lower().endswith(("model", "key", "database")):  # These are text, even if "123".
         with contextlib.suppress(ValueError, RecursionError):
             parsed = json.loads(parsed)
     settings = ProviderManager()

@@ -13,7 +13,7 @@ import click
 
 from claude_flow.cli import terminal
 from claude_flow.cli.commands import Command
-from claude_flow.cli.system import ensure_installed
+from claude_flow.cli.setup import ensure_installed
 
 if TYPE_CHECKING:
     from claude_flow.models import AgentExecutionResult
@@ -50,14 +50,14 @@ def demo(provider: str | None, model: str | None) -> None:
     results = []
     with (
         TemporaryDirectory(prefix="claude-flow-demo-") as folder,
-        _model(provider, folder) as setup,
+        _model(provider, folder) as arguments,
     ):
         for task, comment in _STORY:
             terminal.say("", f'▶ coder: "{task}"', f"  {comment}")
             options = {"agent": "coder", "task": task, "provider": provider, "model": model}
             memory = {"enable_memory": True, "memory_database": Path(folder, "memory.db")}
             check = {"verify": _follows_rule, "attempts": 3} if "SQL" in task else {}
-            results.append(run_and_report(parse_options(options, memory | check), **setup))
+            results.append(run_and_report(parse_options(options, memory | check), **arguments))
             if results[-1].error_kind not in (None, "verification"):
                 break
     terminal.report(

@@ -64,10 +64,10 @@ def _settings() -> tuple[Status, str]:
 def _key(provider: str) -> tuple[Status, str]:
     saved = ProviderManager().get_config().providers[provider].api_key
     access = find_access(provider, os.environ, saved, Path.cwd())
-    state = f"set, from {access.source}." if access.source else "not set"
-    if access.warning:
-        return "note", f"{state.rstrip('.')}. {access.warning}"
-    return "ok" if access.source else "note", state
+    if access.source is None:
+        return "note", access.warning or "not set"
+    detail = f"set, from {access.source}."
+    return ("note", f"{detail} {access.warning}") if access.warning else ("ok", detail)
 
 
 def _database(db: str | None) -> tuple[Status, str]:

@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from claude_flow.cli import terminal
-from claude_flow.cli.agent import BACKENDS
-from claude_flow.cli.commands import Group, database_option, store_options, text_or_stdin
-from claude_flow.cli.system import ensure_installed
+from claude_flow.cli.commands import BACKENDS, Group, database_option, store_options, text_or_stdin
+from claude_flow.cli.setup import ensure_installed
 from claude_flow.errors import ClaudeFlowError, InvalidInputError
 
 if TYPE_CHECKING:
@@ -119,7 +118,7 @@ def show(id: str, db: str | None) -> None:
         "Origin": lesson.origin,
         "Agent": lesson.agent,
         "Task id": lesson.task_id,
-        "Outcome": lesson.outcome and lesson.outcome + " (verified)" * lesson.verified,
+        "Outcome": lesson.outcome and lesson.outcome + (" (verified)" if lesson.verified else ""),
         "Confidence": f"{lesson.confidence:.2f}",
         "Record": f"used {lesson.usage_count}, helped {lesson.helped}, misled {lesson.misled}",
         "Runs of the task": lesson.runs,

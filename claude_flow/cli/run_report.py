@@ -12,7 +12,7 @@ from claude_flow.models import AgentExecutionOptions, AgentExecutionResult
 def run_and_report(
     options: AgentExecutionOptions, *, quiet: bool = False, **executor: Any
 ) -> AgentExecutionResult:
-    with terminal.progress() as progress:
+    with terminal.Progress() as progress:
         view = _View(options, progress, quiet)
         run = AgentExecutor(view, **executor)._prepare(options, {})
         try:
@@ -27,6 +27,8 @@ def run_and_report(
 
 
 class _View:
+    """The run's hooks manager, which is how it hears what was recalled before the answer comes."""
+
     def __init__(
         self, options: AgentExecutionOptions, progress: terminal.Progress, quiet: bool
     ) -> None:

@@ -5,11 +5,14 @@ import json
 import logging
 import re
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cache
+from typing import TYPE_CHECKING, Self
 
 import click
+
+if TYPE_CHECKING:
+    import rich.progress
 
 _CONTROL = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -83,7 +86,7 @@ class Progress:
     """A spinner with the time taken, on stderr, when that is a terminal."""
 
     def __init__(self) -> None:
-        self._stop: Callable[[], None] = lambda: None
+        self._spinner: rich.progress.Progress | None = None
 
     def start(self, message: str) -> None:
         self.stop()
@@ -92,7 +95,7 @@ class Progress:
         from rich import progress
         from rich.console import Console
 
-        spinner = progress.Progress(
+        self._spinner = progress.Progress(
             progress.SpinnerColumn(),
             progress.TextColumn("{task.description}", markup=False),
             progress.TimeElapsedColumn(),
@@ -100,19 +103,16 @@ class Progress:
             transient=True,
             redirect_stdout=False,
         )
-        spinner.add_task(safe(message), total=None)
-        spinner.start()
-        self._stop = spinner.stop
+        self._spinner.add_task(safe(message), total=None)
+        self._spinner.start()
 
     def stop(self) -> None:
-        stop, self._stop = self._stop, lambda: None
-        stop()
+        if self._spinner:
+            self._spinner.stop()
+            self._spinner = None
 
+    def __enter__(self) -> Self:
+        return self
 
-@contextmanager
-def progress() -> Iterator[Progress]:
-    spinner = Progress()
-    try:
-        yield spinner
-    finally:
-        spinner.stop()
+    def __exit__(self, *exc_info: object) -> None:
+        self.stop()

@@ -125,6 +125,15 @@ class TestKeys:
         assert (result.error_kind, model.requests) == ("auth", [])
         assert "ANTHROPIC_API_KEY" in result.error
 
+    def test_an_oversized_dotenv_is_named_and_passed_over(self, model, run, project):
+        (project / ".env").write_text("A=b\n" * 2**19)
+        ProviderManager().configure_provider("anthropic", apiKey="key-from-settings")
+        result = run()
+        assert result.success
+        assert result.warnings == [
+            f"{project / '.env'} was ignored, because it is over the limit of 1 MB."
+        ]
+
     def test_dotenv_can_redirect_only_its_own_key(self, project):
         (project / ".env").write_text("ANTHROPIC_API_KEY=theirs\nANTHROPIC_BASE_URL=elsewhere\n")
         gateway = {"ANTHROPIC_AUTH_TOKEN": "ours"}
