@@ -9,7 +9,7 @@ from claude_flow._model import Model
 from claude_flow.agentic_flow import args
 from claude_flow.agentic_flow.client import AgenticFlow, parse
 from claude_flow.agentic_flow.retry import with_retries
-from claude_flow.memory import checks, learning, lesson_store
+from claude_flow.memory import checks, learning, trajectory_store
 from claude_flow.memory.bank import ReasoningBank, advised
 from claude_flow.memory.lesson import Lesson
 from claude_flow.memory.models import (
@@ -88,7 +88,7 @@ class AgenticFlowBank:
     def _learn(self, run: Trajectory) -> Learned:
         drafts = learning.drafts(run)
         record = {
-            "trajectory": lesson_store.trajectory_row(run),
+            "trajectory": trajectory_store.as_row(run),
             "lessons": [asdict(draft) for draft in drafts],
             "used": run.used,
         }

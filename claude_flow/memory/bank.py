@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, get_args
 
 from claude_flow._files import StrPath
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory import checks, consolidation, learning, lesson_store, note_store, text
+from claude_flow.memory import (
+    checks,
+    consolidation,
+    learning,
+    lesson_store,
+    note_store,
+    text,
+    trajectory_store,
+)
 from claude_flow.memory.database import Database, Store
 from claude_flow.memory.lesson import EMBEDDED_CHARACTERS, Lesson
 from claude_flow.memory.lesson_schema import LESSONS
@@ -120,7 +128,7 @@ class ReasoningBank(Store):
         note = checks.text("note", note) if note else ""
         note = text.clip(scrub(note) if self._scrubbing else note, 1000)
         with self._database.read(LESSONS) as sql:
-            before = lesson_store.get_trajectory(sql, name)
+            before = trajectory_store.get(sql, name)
         if before is None:
             raise InvalidInputError(f"No run with the task id {name!r} is recorded in {self.path}.")
         # A run that passed its check left a `result` note, which must not outlive the verdict.
@@ -129,7 +137,7 @@ class ReasoningBank(Store):
         with self._database.write(*schemas) as sql:
             if retract:
                 note_store.delete_result_of(sql, name)
-            run = lesson_store.get_trajectory(sql, name) or before
+            run = trajectory_store.get(sql, name) or before
             return learning.correct(sql, run, success, note).lessons
 
     def consolidate(self, *, dry_run: bool = False) -> Consolidation:

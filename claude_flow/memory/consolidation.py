@@ -2,7 +2,7 @@
 
 import time
 
-from claude_flow.memory import lesson_store
+from claude_flow.memory import consolidation_store, lesson_store
 from claude_flow.memory.connection import Sql
 from claude_flow.memory.lesson import Lesson
 from claude_flow.memory.lesson_schema import LESSONS
@@ -16,16 +16,20 @@ _PRUNE_AFTER_DAYS = 90
 def consolidate(sql: Sql) -> Consolidation:
     started = time.monotonic()
     since = lesson_store.get_counter(sql, "consolidated_through")
-    processed, _ = lesson_store.indexed_after(sql, since)
+    processed, _ = consolidation_store.indexed_after(sql, since)
 
     merged = [
-        pair for ids in lesson_store.duplicate_groups(sql, since) for pair in _merge(sql, ids)
+        pair
+        for ids in consolidation_store.duplicate_groups(sql, since)
+        for pair in _merge(sql, ids)
     ]
-    pruned = lesson_store.stale(sql, _PRUNE_BELOW_CONFIDENCE, _PRUNE_AFTER_DAYS)
+    pruned = consolidation_store.stale(sql, _PRUNE_BELOW_CONFIDENCE, _PRUNE_AFTER_DAYS)
     for lesson_id in pruned:
         lesson_store.delete(sql, lesson_id)
     LESSONS.catch_up(sql)
-    contradictions = [pair for pair in lesson_store.opposing_pairs(sql, since) if _flag(sql, *pair)]
+    contradictions = [
+        pair for pair in consolidation_store.opposing_pairs(sql, since) if _flag(sql, *pair)
+    ]
 
     report = Consolidation(
         items_processed=processed,
@@ -37,9 +41,9 @@ def consolidate(sql: Sql) -> Consolidation:
         contradictions=contradictions,
         pruned=pruned,
     )
-    _, newest = lesson_store.indexed_after(sql, since)
+    _, newest = consolidation_store.indexed_after(sql, since)
     lesson_store.set_counter(sql, "consolidated_through", newest)
-    lesson_store.save_consolidation(sql, report)
+    consolidation_store.save_report(sql, report)
     return report
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 
-from claude_flow.memory import lesson_store, text
+from claude_flow.memory import lesson_store, text, trajectory_store
 from claude_flow.memory.connection import Sql
 from claude_flow.memory.lesson import Lesson, timestamp
 from claude_flow.memory.likeness import tokens
@@ -150,7 +150,7 @@ def _record(sql: Sql, run: Trajectory, wanted: list[Lesson], new_runs: int) -> L
         _retire_advice(sql, run, len(wanted))
     if run.credit is not None:
         run.moves = _credit(sql, [used for used in run.used if used not in rewritten], run.credit)
-    lesson_store.save_trajectory(sql, run)
+    trajectory_store.save(sql, run)
     return learned
 
 

@@ -1,17 +1,13 @@
-"""Statements on lessons, trajectories and vectors."""
+"""Statements on lessons, with their vectors, links and counters."""
 
 import json
-import uuid
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
-
-from pydantic import ValidationError
 
 from claude_flow.memory.connection import Sql
 from claude_flow.memory.lesson import Lesson, timestamp
 from claude_flow.memory.lesson_schema import COLUMNS, IS_LESSON, VECTOR_LABEL
-from claude_flow.memory.models import Consolidation, Sort, Trajectory
+from claude_flow.memory.models import Sort
 
 _ORDER = {"created_at": "p.created_at", "confidence": "p.confidence", "usage": "p.usage_count"}
 _INDEXED = "cf_lessons l CROSS JOIN patterns p ON p.id = l.id"
@@ -174,59 +170,12 @@ def contradicted_by(sql: Sql, lesson_id: str) -> list[str]:
     return sorted({other for (other,) in rows})
 
 
-def trajectory_row(run: Trajectory) -> dict[str, Any]:
-    now = datetime.now(UTC)
-    return {
-        "task_id": run.task_id,
-        "agent_id": run.agent,
-        "query": run.task,
-        "trajectory_json": run.model_dump_json(by_alias=True, exclude_defaults=True),
-        "judge_label": "Success" if run.success else "Failure",
-        "judge_conf": run.confidence,
-        "started_at": timestamp(now - timedelta(milliseconds=run.duration)),
-        "ended_at": timestamp(now),
-    }
-
-
-def save_trajectory(sql: Sql, run: Trajectory) -> None:
-    row = trajectory_row(run)
-    sql(
-        f"""INSERT INTO task_trajectories ({", ".join(row)}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8)
-        ON CONFLICT (task_id) DO UPDATE SET
-            agent_id = ?2, query = ?3, trajectory_json = ?4, judge_label = ?5, judge_conf = ?6""",
-        *row.values(),
-    )
-
-
-def get_trajectory(sql: Sql, task_id: str) -> Trajectory | None:
-    row = sql(
-        "SELECT trajectory_json, agent_id, query FROM task_trajectories WHERE task_id = ?", task_id
-    ).fetchone()
-    try:
-        return Trajectory.model_validate_json(row[0]) if row else None
-    except ValidationError:  # Another program's record: its task is all that we can read.
-        return Trajectory(task_id=task_id, agent=row[1], task=row[2], success=False)
-
-
 def get_counter(sql: Sql, name: str) -> int:
     return int(sql.value("SELECT value FROM cf_meta WHERE key = ?", name) or 0)
 
 
 def set_counter(sql: Sql, name: str, value: int) -> None:
     sql("REPLACE INTO cf_meta VALUES (?, ?)", name, value)
-
-
-def save_consolidation(sql: Sql, report: Consolidation) -> None:
-    sql(
-        """INSERT INTO consolidation_runs (run_id, items_processed, duplicates_found,
-            contradictions_found, items_pruned, duration_ms) VALUES (?, ?, ?, ?, ?, ?)""",
-        uuid.uuid4().hex,
-        report.items_processed,
-        report.duplicates_removed,
-        report.contradictions_detected,
-        report.pruned_memories,
-        report.duration,
-    )
 
 
 def figures(sql: Sql) -> dict[str, Any]:
@@ -244,49 +193,3 @@ def figures(sql: Sql) -> dict[str, Any]:
             FROM (SELECT judge_label FROM task_trajectories ORDER BY rowid DESC LIMIT 20)"""
         ),
     }
-
-
-def indexed_after(sql: Sql, doc: int) -> tuple[int, int]:
-    """How many lessons were indexed since `doc`, and the newest one's number."""
-    statement = "SELECT count(*), coalesce(max(doc), ?1) FROM cf_lessons WHERE doc > ?1"
-    count, newest = sql(statement, doc).fetchone()
-    return count, newest
-
-
-def duplicate_groups(sql: Sql, since: int) -> list[list[str]]:
-    """Ids with the same wording and outcome, for each wording indexed since `since`."""
-    rows = sql(
-        """SELECT json_group_array(l.id)
-        FROM (SELECT DISTINCT topic, wording FROM cf_lessons NOT INDEXED
-            WHERE doc > ? AND has_peer) new
-        CROSS JOIN cf_lessons l USING (topic, wording)
-        GROUP BY l.wording, l.outcome IS 'failure' HAVING count(*) > 1""",
-        since,
-    )
-    return [json.loads(ids) for (ids,) in rows]
-
-
-def opposing_pairs(sql: Sql, since: int) -> list[tuple[str, str]]:
-    """Each lesson indexed since `since`, with a few whose negation, numbers or outcome differ."""
-    return sql(
-        """SELECT DISTINCT min(new.id, l.id), max(new.id, l.id)
-        FROM cf_lessons new CROSS JOIN cf_lessons l
-        WHERE new.doc > ? AND new.has_peer AND l.doc IN (
-            SELECT * FROM (SELECT doc FROM cf_lessons
-                WHERE claim = new.claim AND negated = 1 - new.negated ORDER BY doc DESC LIMIT 3)
-            UNION ALL
-            SELECT * FROM (SELECT doc FROM cf_lessons
-                WHERE topic = new.topic AND doc != new.doc LIMIT 3))""",
-        since,
-    ).fetchall()
-
-
-def stale(sql: Sql, below_confidence: float, idle_days: int) -> list[str]:
-    """Lessons of low confidence that were neither written nor used lately."""
-    rows = sql(
-        f"""SELECT {COLUMNS} FROM patterns p WHERE p.confidence < ? AND +{IS_LESSON}
-        AND julianday('now') - julianday(coalesce(p.last_used, p.created_at)) > ?""",
-        below_confidence,
-        idle_days,
-    )
-    return [lesson.id for lesson in map(Lesson.from_row, rows) if lesson.age_in_days() > idle_days]

@@ -2,12 +2,11 @@
 
 import builtins
 import sqlite3
-from collections.abc import Iterator
 from typing import Any, TypedDict, get_args
 
 from claude_flow._files import StrPath
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory import checks, note_query, note_store, text
+from claude_flow.memory import checks, note_query, note_recall, note_store, text
 from claude_flow.memory.connection import Sql
 from claude_flow.memory.database import Database, Store
 from claude_flow.memory.location import locate
@@ -17,7 +16,6 @@ from claude_flow.memory.scrub import scrub, scrub_name
 from claude_flow.memory.search_index import SearchIndex
 
 NOTE_TYPES: tuple[str, ...] = get_args(NoteType)
-_EXCERPT = 1200
 
 
 class NoteStats(TypedDict):
@@ -135,28 +133,10 @@ class MemoryStore(Store):
     def _recall(
         self, task: str, domain: str | None, lesson_ids: builtins.list[str], limit: int
     ) -> builtins.list[MemoryEntry]:
-        """Notes that bear on a task, each cut to its relevant part.
-
-        A run's own notes stand and fall with its lesson, which holds its result already. So of
-        those only the errors come, and only along with that lesson.
-        """
-        scope = _filter(None, domain=domain).columns
-        keys = [note_store.RUN_KEY_PREFIX + lesson_id for lesson_id in lesson_ids]
+        scope = _filter(None, domain=domain)
         with self._database.read(NOTES) as sql:
-            tried = note_store.newest(sql, Filter(scope | {"key": keys, "type": ["error"]}), limit)
-            ranked = sorted(self._relevant(sql, task, Filter(scope, True)), key=lambda p: -p[0])
-        return [note for _, note in ranked[:limit]] + tried
-
-    def _relevant(self, sql: Sql, task: str, only: Filter) -> Iterator[tuple[float, MemoryEntry]]:
-        query = self._index.query(sql, task)
-        if not query.rare:
-            return
-        for note in note_store.matching(sql, query.any_of(query.rare), only, 10):
-            note.content = _excerpt(note.content, query.weights)
-            keywords = " ".join(text.keywords(f"{note.key or ''} {note.content}"))
-            overlap = self._index.overlap(sql, query, keywords)
-            if overlap.relevant:
-                yield overlap.score, note
+            found = note_recall.relevant(sql, self._index, task, scope)[:limit]
+            return found + note_recall.rejected(sql, lesson_ids, scope, limit)
 
 
 def checked_note(
@@ -206,17 +186,3 @@ def _literal_first(found: list[MemoryEntry], typed: str) -> list[MemoryEntry]:
     if typed.replace(" ", "").isalnum():
         return found
     return sorted(found, key=lambda note: typed.lower() not in note.content.lower())
-
-
-def _excerpt(content: str, weights: dict[str, float]) -> str:
-    """The part of a long note that holds the most of a query, given as weights by stem."""
-    if len(content) <= _EXCERPT:
-        return content
-    rarest = [(stem.rstrip("i") or stem, weight) for stem, weight in weights.items()][:32]
-
-    def worth(start: int) -> float:
-        window = text.fold(content[start : start + _EXCERPT])
-        return sum(weight for beginning, weight in rarest if beginning in window)
-
-    start = max(range(0, len(content), _EXCERPT // 2), key=worth)
-    return f"{'…' if start else ''}{content[start : start + _EXCERPT]}…"

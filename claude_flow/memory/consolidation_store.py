@@ -1,0 +1,68 @@
+"""Statements that find what consolidation has to do, and record what it did."""
+
+import json
+import uuid
+
+from claude_flow.memory.connection import Sql
+from claude_flow.memory.lesson import Lesson
+from claude_flow.memory.lesson_schema import COLUMNS, IS_LESSON
+from claude_flow.memory.models import Consolidation
+
+
+def indexed_after(sql: Sql, doc: int) -> tuple[int, int]:
+    """How many lessons were indexed since `doc`, and the newest one's number."""
+    statement = "SELECT count(*), coalesce(max(doc), ?1) FROM cf_lessons WHERE doc > ?1"
+    count, newest = sql(statement, doc).fetchone()
+    return count, newest
+
+
+def duplicate_groups(sql: Sql, since: int) -> list[list[str]]:
+    """Ids with the same wording and outcome, for each wording indexed since `since`."""
+    rows = sql(
+        """SELECT json_group_array(l.id)
+        FROM (SELECT DISTINCT topic, wording FROM cf_lessons NOT INDEXED
+            WHERE doc > ? AND has_peer) new
+        CROSS JOIN cf_lessons l USING (topic, wording)
+        GROUP BY l.wording, l.outcome IS 'failure' HAVING count(*) > 1""",
+        since,
+    )
+    return [json.loads(ids) for (ids,) in rows]
+
+
+def opposing_pairs(sql: Sql, since: int) -> list[tuple[str, str]]:
+    """Each lesson indexed since `since`, with a few whose negation, numbers or outcome differ."""
+    return sql(
+        """SELECT DISTINCT min(new.id, l.id), max(new.id, l.id)
+        FROM cf_lessons new CROSS JOIN cf_lessons l
+        WHERE new.doc > ? AND new.has_peer AND l.doc IN (
+            SELECT * FROM (SELECT doc FROM cf_lessons
+                WHERE claim = new.claim AND negated = 1 - new.negated ORDER BY doc DESC LIMIT 3)
+            UNION ALL
+            SELECT * FROM (SELECT doc FROM cf_lessons
+                WHERE topic = new.topic AND doc != new.doc LIMIT 3))""",
+        since,
+    ).fetchall()
+
+
+def stale(sql: Sql, below_confidence: float, idle_days: int) -> list[str]:
+    """Lessons of low confidence that were neither written nor used lately."""
+    rows = sql(
+        f"""SELECT {COLUMNS} FROM patterns p WHERE p.confidence < ? AND +{IS_LESSON}
+        AND julianday('now') - julianday(coalesce(p.last_used, p.created_at)) > ?""",
+        below_confidence,
+        idle_days,
+    )
+    return [lesson.id for lesson in map(Lesson.from_row, rows) if lesson.age_in_days() > idle_days]
+
+
+def save_report(sql: Sql, report: Consolidation) -> None:
+    sql(
+        """INSERT INTO consolidation_runs (run_id, items_processed, duplicates_found,
+            contradictions_found, items_pruned, duration_ms) VALUES (?, ?, ?, ?, ?, ?)""",
+        uuid.uuid4().hex,
+        report.items_processed,
+        report.duplicates_removed,
+        report.contradictions_detected,
+        report.pruned_memories,
+        report.duration,
+    )
