@@ -1,4 +1,6 @@
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 from pathlib import Path
@@ -13,6 +15,23 @@ def query(path, statement, *values):
     """Reads or writes the database as another program would."""
     with closing(sqlite3.connect(path, timeout=30)) as connection, connection:
         return connection.execute(statement, values).fetchall()
+
+
+def python(code, *args):
+    return subprocess.Popen([sys.executable, "-c", code, *args], stdout=subprocess.PIPE, text=True)
+
+
+def fill(bank, count, copies=1):
+    """Rows written behind our back, which the next open has to index."""
+    query(
+        bank.path,
+        """WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < ?)
+        INSERT INTO patterns (id, type, pattern_data, usage_count) SELECT 'row' || i,
+        'reasoning_memory', json_object('task', 'Seed ' || (i / ?), 'content', 'Advice'), 1
+        FROM n""",
+        count,
+        copies,
+    )
 
 
 def eventually(condition, seconds=20):

@@ -1,5 +1,6 @@
 import pytest
 
+from claude_flow import ReasoningBank
 from claude_flow.memory import bank as bank_module
 from tests.support import query
 
@@ -82,3 +83,25 @@ def test_size_brings_advice_and_deletes_nothing(bank, monkeypatch):
         bank.add(f"Task {number}", "Advice")
     bank.consolidate()
     assert "consolidate" in bank.stats().advice
+
+
+def test_the_work_grows_no_faster_than_the_bank(project):
+    """In steps of SQLite's machine, which do not vary as times do. Every lesson needs a look."""
+
+    def steps(size):
+        bank, ticks = ReasoningBank(project / f"{size}.db"), []
+        bank.initialize()
+        query(
+            bank.path,
+            """WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < ?)
+            INSERT INTO patterns (id, type, pattern_data) SELECT 'row' || i, 'reasoning_memory',
+            json_object('task', 'Set the timeout', 'content', 'Wait ' || (i / 2)) FROM n""",
+            size,
+        )
+        bank.initialize()
+        bank._database._connection.set_progress_handler(lambda: ticks.append(1), 100)
+        report = bank.consolidate()
+        assert report.duplicates_removed == size // 2 <= report.contradictions_detected
+        return len(ticks)
+
+    assert steps(2000) < 11 * steps(200)

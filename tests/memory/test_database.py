@@ -1,19 +1,17 @@
 import os
-import random
 import sqlite3
 import subprocess
 import sys
-import time
 from contextlib import closing
 from dataclasses import replace
 
 import pytest
 from filelock import FileLock, Timeout
 
-from claude_flow import MemoryStore, ReasoningBank, StoreError, export_memory
+from claude_flow import MemoryStore, ReasoningBank, StoreError
 from claude_flow.memory.database import Database
 from claude_flow.memory.lesson_schema import LESSONS
-from tests.support import ROOT, query
+from tests.support import ROOT, fill, python, query
 
 WRITERS = """
 import sys
@@ -29,35 +27,6 @@ def write(thread):
             print("due", flush=True)
 list(ThreadPoolExecutor(4).map(write, range(4)))
 """
-VICTIM = """
-import itertools, sys, filelock
-from claude_flow import MemoryStore, ReasoningBank, import_memory
-bank, notes = ReasoningBank(), MemoryStore()
-print("ready", flush=True)
-for n in itertools.count():
-    if sys.argv[1] == "import":
-        import_memory("export.jsonl")
-    if sys.argv[1] == "consolidate":
-        bank.consolidate()
-    print(bank.add(f"Acknowledged {n}", "Kept"), notes.write("a", "Kept"), flush=True)
-"""
-
-
-def python(code, *args):
-    return subprocess.Popen([sys.executable, "-c", code, *args], stdout=subprocess.PIPE, text=True)
-
-
-def fill(bank, count, copies=1):
-    """Rows written behind our back, which the next open has to index."""
-    query(
-        bank.path,
-        """WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < ?)
-        INSERT INTO patterns (id, type, pattern_data, usage_count) SELECT 'row' || i,
-        'reasoning_memory', json_object('task', 'Seed ' || (i / ?), 'content', 'Advice'), 1
-        FROM n""",
-        count,
-        copies,
-    )
 
 
 def test_four_processes_of_four_threads_lose_nothing(bank, notes):
@@ -67,41 +36,6 @@ def test_four_processes_of_four_threads_lose_nothing(bank, notes):
     assert (notes.stats()["total"], bank.stats().total_memories) == (800, 800)
     assert len(notes.search("note", limit=1000)) == 800
     assert output.count("due") == 40
-
-
-@pytest.mark.parametrize("during", ["write", "migrate", "import", "consolidate"])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_writer_killed_at_random_loses_nothing_acknowledged(bank, notes, during, seed):
-    seeded = 0 if during == "write" else 2000
-    if during == "migrate":
-        bank.path.parent.mkdir()
-        columns = "confidence DEFAULT 0.5, usage_count, created_at, last_used"
-        query(bank.path, f"CREATE TABLE patterns (id PRIMARY KEY, type, pattern_data, {columns})")
-        fill(bank, seeded)
-    elif during == "import":
-        with ReasoningBank("other.db") as other:
-            other.initialize()
-            fill(other, seeded)
-        export_memory("export.jsonl", "other.db")
-    elif during == "consolidate":
-        bank.initialize()
-        fill(bank, seeded, copies=4)
-        bank.initialize()
-        bank.close()
-
-    with python(VICTIM, during) as victim:
-        assert victim.stdout.readline() == "ready\n"
-        time.sleep(random.Random(f"{during}{seed}").uniform(0.02, 0.2) * (seed + 1))
-        victim.kill()
-        acknowledged = [line.split() for line in victim.stdout if line.endswith("\n")]
-
-    notes.write("a", "The lock died with its holder")
-    assert query(bank.path, "PRAGMA integrity_check") == [("ok",)]
-    assert all(bank.get(lesson) and notes.get(int(note)) for lesson, note in acknowledged)
-    lessons = bank.list(limit=10**6)
-    assert len(lessons) == bank.stats().total_memories
-    uses = sum(lesson.usage_count for lesson in lessons)
-    assert uses == seeded or (during == "import" and uses == 0 and not acknowledged)
 
 
 def test_a_forked_child_loses_nothing_when_its_parent_closes_the_file(notes):

@@ -1,0 +1,107 @@
+"""Writers that die by SIGKILL: at a random time, and at a random statement of a long job."""
+
+import random
+import signal
+import time
+
+import pytest
+
+from claude_flow import ReasoningBank, export_memory
+from tests.support import fill, python, query
+
+ROWS = 2000
+JOBS = {
+    "write": "pass",
+    "migrate": "bank.initialize()",
+    "import": "import_memory('export.jsonl')",
+    "consolidate": "bank.consolidate()",
+}
+ENDLESS = """
+import itertools
+from claude_flow import MemoryStore, ReasoningBank, import_memory
+bank, notes = ReasoningBank(), MemoryStore()
+print("ready", flush=True)
+for n in itertools.count():
+    %s
+    print(bank.add(f"Acknowledged {n}", "Kept"), notes.write("a", "Kept"), flush=True)
+"""
+FUSED = """
+import itertools, os, sqlite3, sys
+from claude_flow import ReasoningBank, import_memory
+statements, connect = itertools.count(), sqlite3.connect
+def burn(statement):
+    if next(statements) == int(sys.argv[1]):
+        os.kill(os.getpid(), 9)
+def fused(*args, **options):
+    connection = connect(*args, **options)
+    connection.execute("PRAGMA cache_size = 10")  # So that unfinished work reaches the disk.
+    connection.set_trace_callback(burn)
+    return connection
+sqlite3.connect = fused
+bank = ReasoningBank()
+%s
+print(next(statements))
+"""
+
+
+def prepare(bank, job):
+    if job == "migrate":
+        bank.path.parent.mkdir()
+        columns = "confidence DEFAULT 0.5, usage_count, created_at, last_used"
+        query(bank.path, f"CREATE TABLE patterns (id PRIMARY KEY, type, pattern_data, {columns})")
+        fill(bank, ROWS)
+    elif job == "import":
+        with ReasoningBank("other.db") as other:
+            other.initialize()
+            fill(other, ROWS)
+        export_memory("export.jsonl", "other.db")
+        bank.add("Already here", "Kept")
+    elif job == "consolidate":
+        bank.initialize()
+        fill(bank, ROWS, copies=4)
+        bank.initialize()
+    bank.close()
+
+
+@pytest.mark.parametrize("job", JOBS)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_kill_at_any_time_loses_nothing_acknowledged(bank, notes, job, seed):
+    prepare(bank, job)
+    with python(ENDLESS % JOBS[job]) as victim:
+        assert victim.stdout.readline() == "ready\n"
+        first = [victim.stdout.readline()] if job == "write" else []
+        time.sleep(random.Random(f"{job}{seed}").uniform(0.02, 0.2) * (seed + 1))
+        victim.kill()
+        acknowledged = [line.split() for line in [*first, *victim.stdout] if line.endswith("\n")]
+
+    notes.write("a", "The lock died with its holder")
+    assert query(bank.path, "PRAGMA integrity_check") == [("ok",)]
+    assert all(bank.get(lesson) and notes.get(int(note)) for lesson, note in acknowledged)
+    lessons = bank.list(limit=10**6)
+    assert len(lessons) == bank.stats().total_memories
+    uses = sum(lesson.usage_count for lesson in lessons)
+    undone = job == "write" or (job == "import" and not acknowledged)
+    assert uses == ROWS or (undone and uses == 0)
+
+
+@pytest.mark.parametrize("job", ["migrate", "import", "consolidate"])
+def test_a_kill_inside_a_long_job_leaves_it_undone_and_repeatable(bank, job):
+    def contents():
+        return query(bank.path, "SELECT * FROM patterns ORDER BY id")
+
+    def run(fuse):
+        with python(FUSED % JOBS[job], str(fuse)) as process:
+            return process.stdout.read(), process.wait()
+
+    prepare(bank, job)
+    before, original = contents(), bank.path.read_bytes()
+    statements, _ = run(fuse=-1)
+    finished = len(contents())
+    bank.path.write_bytes(original)
+
+    for fuse in random.Random(job).sample(range(int(statements)), 4):
+        assert run(fuse) == ("", -signal.SIGKILL)
+        assert query(bank.path, "PRAGMA integrity_check") == [("ok",)]
+        assert contents() == before
+    assert run(fuse=-1)[1] == 0
+    assert len(bank.list(limit=10**6)) == finished
