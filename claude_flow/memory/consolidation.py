@@ -15,24 +15,21 @@ _PRUNE_AFTER_DAYS = 90
 
 def consolidate(sql: Sql) -> Consolidation:
     started = time.monotonic()
-    since = lesson_store.get_counter(sql, "consolidated_through")
-    processed, _ = consolidation_store.indexed_after(sql, since)
+    new = consolidation_store.survey(sql, lesson_store.get_counter(sql, "consolidated_through"))
 
-    merged = [
-        pair
-        for ids in consolidation_store.duplicate_groups(sql, since)
-        for pair in _merge(sql, ids)
-    ]
+    groups = consolidation_store.duplicate_groups(sql, new.with_peers)
+    merged = [pair for ids in groups for pair in _merge(sql, ids)]
     pruned = consolidation_store.stale(sql, _PRUNE_BELOW_CONFIDENCE, _PRUNE_AFTER_DAYS)
     for lesson_id in pruned:
         lesson_store.delete(sql, lesson_id)
+
     LESSONS.catch_up(sql)
-    contradictions = [
-        pair for pair in consolidation_store.opposing_pairs(sql, since) if _flag(sql, *pair)
-    ]
+    heirs = consolidation_store.survey(sql, new.newest)  # A merge indexes its survivor again.
+    pairs = consolidation_store.opposing_pairs(sql, new.with_peers + heirs.with_peers)
+    contradictions = [pair for pair in pairs if _flag(sql, *pair)]
 
     report = Consolidation(
-        items_processed=processed,
+        items_processed=new.total,
         duplicates_removed=len(merged),
         contradictions_detected=len(contradictions),
         pruned_memories=len(pruned),
@@ -41,8 +38,7 @@ def consolidate(sql: Sql) -> Consolidation:
         contradictions=contradictions,
         pruned=pruned,
     )
-    _, newest = consolidation_store.indexed_after(sql, since)
-    lesson_store.set_counter(sql, "consolidated_through", newest)
+    lesson_store.set_counter(sql, "consolidated_through", heirs.newest)
     consolidation_store.save_report(sql, report)
     return report
 

@@ -2,45 +2,56 @@
 
 import json
 import uuid
+from typing import NamedTuple
 
 from claude_flow.memory.connection import Sql
 from claude_flow.memory.lesson import Lesson
 from claude_flow.memory.lesson_schema import COLUMNS, IS_LESSON
 from claude_flow.memory.models import Consolidation
 
-
-def indexed_after(sql: Sql, doc: int) -> tuple[int, int]:
-    """How many lessons were indexed since `doc`, and the newest one's number."""
-    statement = "SELECT count(*), coalesce(max(doc), ?1) FROM cf_lessons WHERE doc > ?1"
-    count, newest = sql(statement, doc).fetchone()
-    return count, newest
+_CHOSEN = "json_each(?) chosen CROSS JOIN cf_lessons new ON new.doc = chosen.value"
 
 
-def duplicate_groups(sql: Sql, since: int) -> list[list[str]]:
-    """Ids with the same wording and outcome, for each wording indexed since `since`."""
-    rows = sql(
-        """SELECT json_group_array(l.id)
-        FROM (SELECT DISTINCT topic, wording FROM cf_lessons NOT INDEXED
-            WHERE doc > ? AND has_peer) new
-        CROSS JOIN cf_lessons l USING (topic, wording)
-        GROUP BY l.wording, l.outcome IS 'failure' HAVING count(*) > 1""",
+class Survey(NamedTuple):
+    """The lessons indexed since some point, by their `doc` numbers."""
+
+    total: int
+    newest: int
+    with_peers: list[int]
+
+
+def survey(sql: Sql, since: int) -> Survey:
+    """The one statement that reads every new lesson."""
+    total, newest, with_peers = sql(
+        """SELECT count(*), coalesce(max(doc), ?1), json_group_array(doc) FILTER (WHERE has_peer)
+        FROM cf_lessons WHERE doc > ?1""",
         since,
+    ).fetchone()
+    return Survey(total, newest, json.loads(with_peers))
+
+
+def duplicate_groups(sql: Sql, docs: list[int]) -> list[list[str]]:
+    """Ids with the same wording and outcome, for each wording among `docs`, in the file's order."""
+    rows = sql(
+        f"""SELECT json_group_array(l.id) FROM (SELECT DISTINCT topic, wording FROM {_CHOSEN})
+        CROSS JOIN cf_lessons l USING (topic, wording)
+        GROUP BY l.wording, l.outcome IS 'failure' HAVING count(*) > 1 ORDER BY min(l.doc)""",
+        json.dumps(docs),
     )
     return [json.loads(ids) for (ids,) in rows]
 
 
-def opposing_pairs(sql: Sql, since: int) -> list[tuple[str, str]]:
-    """Each lesson indexed since `since`, with a few whose negation, numbers or outcome differ."""
+def opposing_pairs(sql: Sql, docs: list[int]) -> list[tuple[str, str]]:
+    """Each of `docs` that is still there, with a few whose negation, numbers or outcome differ."""
     return sql(
-        """SELECT DISTINCT min(new.id, l.id), max(new.id, l.id)
-        FROM cf_lessons new CROSS JOIN cf_lessons l
-        WHERE new.doc > ? AND new.has_peer AND l.doc IN (
+        f"""SELECT DISTINCT min(new.id, l.id), max(new.id, l.id)
+        FROM {_CHOSEN} CROSS JOIN cf_lessons l WHERE l.doc IN (
             SELECT * FROM (SELECT doc FROM cf_lessons
                 WHERE claim = new.claim AND negated = 1 - new.negated ORDER BY doc DESC LIMIT 3)
             UNION ALL
             SELECT * FROM (SELECT doc FROM cf_lessons
                 WHERE topic = new.topic AND doc != new.doc LIMIT 3))""",
-        since,
+        json.dumps(docs),
     ).fetchall()
 
 

@@ -40,7 +40,9 @@ def with_key(sql: Sql, key: str) -> list[Lesson]:
 
 def listing(sql: Sql, sort: Sort, limit: int, domain: str | None) -> list[Lesson]:
     tail = f"ORDER BY {_ORDER[sort]} DESC, p.rowid DESC LIMIT ?2"
-    return list(_select(sql, _INDEXED, "(?1 IS NULL OR l.domain = ?1)", domain, limit, tail=tail))
+    # Not a join, which would read the table out of order.
+    in_domain = "(?1 IS NULL OR p.id IN (SELECT id FROM cf_lessons WHERE domain = ?1))"
+    return list(_select(sql, "patterns p", in_domain, domain, limit, tail=tail))
 
 
 def everything(sql: Sql) -> Iterator[Lesson]:

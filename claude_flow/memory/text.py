@@ -68,11 +68,14 @@ def keywords(text: str) -> list[str]:
     return [word for word in words(text) + parts(text) if word not in STOP_WORDS]
 
 
-@lru_cache(maxsize=2**16)
 def stem(word: str) -> str:
-    """The Porter stem, from FTS5's own tokenizer, so that it always agrees with the index."""
-    if len(word) < 3 or not (word.isascii() and word.isalpha()):
-        return word
+    """Numbers, ids and hashes are their own stems. They never run out, so they are not cached."""
+    return _porter(word) if word.isalpha() and word.isascii() and len(word) > 2 else word
+
+
+@lru_cache(maxsize=2**16)
+def _porter(word: str) -> str:
+    """From FTS5's own tokenizer, so that it always agrees with the index."""
     try:
         stemmer = _idle_stemmers.pop()
     except IndexError:

@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from claude_flow._files import cache_dir
-from tests.benchmarks import chart, lessons, notes, quality, runs
+from tests.benchmarks import chart, lessons, notes, quality, runs, scale
 from tests.benchmarks.harness import Bench
 from tests.prepare import prepare
 from tests.support import ROOT
@@ -17,7 +17,7 @@ SECTIONS = {
     "recall": lessons.recall,
     "consolidation": lessons.consolidation,
     "notes": notes.measure,
-    "scale": lessons.scale,
+    "scale": scale.measure,
     "quality": quality.measure,
 }
 

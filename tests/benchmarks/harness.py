@@ -7,9 +7,11 @@ import statistics
 import subprocess
 import sys
 import time
-from functools import cached_property
-from itertools import cycle, islice
+from dataclasses import replace
+from functools import cache, cached_property
+from hashlib import sha256
 from pathlib import Path
+from types import SimpleNamespace
 
 from claude_flow import ReasoningBank
 from claude_flow.agentic_flow import install
@@ -36,11 +38,16 @@ def median_of(function, inputs):
     return statistics.median(milliseconds(function, each) for each in inputs)
 
 
-def cold(command, env, times=7):
-    """Median milliseconds and peak megabytes of a new process."""
+def medians(rounds):
+    """Each column's median. A round takes one sample of each, so that noise hits all alike."""
+    return [statistics.median(column) for column in zip(*rounds, strict=True)]
+
+
+def cold(command, **env):
+    """The milliseconds and peak megabytes of a new process."""
     launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
-    samples = [subprocess.check_output(launch, env=os.environ | env).split() for _ in range(times)]
-    took, peak = (statistics.median(map(float, column)) for column in zip(*samples, strict=True))
+    env = os.environ | {name: str(value) for name, value in env.items()}
+    took, peak = map(float, subprocess.check_output(launch, env=env).split())
     return took, peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
@@ -68,20 +75,34 @@ class Bench:
         return [row["text"] for row in self.read("nl2bash/queries.jsonl")]
 
     def bank(self, size, *, vectors=True):
-        """A private copy. Each lesson's advice is another row's text; a third are failures."""
+        """A private copy, already on disk so that no timing pays for the copying."""
         if (size, vectors) not in self._banks:
             path = self._banks[size, vectors] = self.folder / f"seed-{size}-{vectors}.db"
-            pairs = zip(self.texts, self.texts[1:] + self.texts[:1], strict=True)
             with ReasoningBank(path, semantic=vectors) as bank:
                 with bank._database.write(LESSONS) as sql:
-                    for n, (task, answer) in enumerate(islice(cycle(pairs), size)):
-                        task += f" (batch{n // 10_000})"  # Texts repeat; lessons must not.
-                        run = Trajectory(
-                            task_id=str(n), agent="a", task=task, answer=answer, success=n % 3 > 0
-                        )
-                        lesson_store.save(sql, *learning.drafts(run))
-                bank.stats()
-        return Path(shutil.copy(self._banks[size, vectors], self.folder / f"{time.time_ns()}.db"))
+                    for number in range(size):
+                        lesson_store.save(sql, self._lesson(number))
+                if vectors:  # Every project has the same tasks.
+                    encoder = bank._vectors._encoder
+                    bank._vectors._encoder = SimpleNamespace(encode=cache(encoder.encode))
+                    bank.stats()
+        copy = shutil.copy(self._banks[size, vectors], self.folder / f"{time.time_ns()}.db")
+        os.sync()
+        return Path(copy)
+
+    def _lesson(self, number):
+        """Each pass over the texts is a domain of its own, so that every size has the same mix."""
+        project, at = divmod(number, len(self.texts))
+        run = Trajectory(
+            task_id=f"{number:06}",
+            agent="a",
+            domain=f"project{project}",
+            task=self.texts[at],
+            answer=self.texts[(at + project + 1) % len(self.texts)],
+            success=number % 3 > 0,
+        )
+        [lesson] = learning.drafts(run)
+        return replace(lesson, id=sha256(run.task_id.encode()).hexdigest()[: len(lesson.id)])
 
     def upstream_command(self, action, *args):
         return ["node", Path(__file__).with_name("upstream.mjs"), self.dist, action, *args]

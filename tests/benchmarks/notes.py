@@ -3,11 +3,11 @@
 import re
 import subprocess
 import sys
-from statistics import mean, median
+from statistics import mean
 
 from claude_flow import MemoryStore
 from claude_flow._files import cache_dir
-from tests.benchmarks.harness import milliseconds
+from tests.benchmarks.harness import medians, milliseconds
 
 KAOS = "kaos-harness==2.1.1"
 
@@ -42,7 +42,7 @@ def measure(bench):
     def search(work, our_queries, their_queries, **goal):
         pairs = zip(our_queries, their_queries, strict=True)
         samples = [(milliseconds(ours.search, a), milliseconds(theirs.search, b)) for a, b in pairs]
-        our_time, their_time = map(median, zip(*samples, strict=True))
+        our_time, their_time = medians(samples)
         bench.compare(work, our_time, "kaos", their_time, chart=True, **goal)
 
     # kaos raises on most sentences as typed, so it gets their words, quoted.

@@ -2,13 +2,13 @@
 
 import os
 import subprocess
-from statistics import median
+from functools import partial
 
 from claude_flow import AgentExecutor, ReasoningBank
 from claude_flow.memory import learning
 from claude_flow.memory.models import Trajectory
 from claude_flow.testing import ScriptedProvider
-from tests.benchmarks.harness import median_of, milliseconds
+from tests.benchmarks.harness import median_of, medians, milliseconds
 from tests.prepare import js_executor
 
 ROUNDS = 21
@@ -19,6 +19,14 @@ const executor = new (await import(process.argv[1])).AgentExecutor();
 for await (const task of createInterface({ input: process.stdin })) {
   console.log((await executor.execute({ agent: 'coder', task })).success);
 }"""
+
+
+def remember(bank, task):
+    """Memory's part of one run."""
+    used = [lesson.id for lesson in bank.retrieve(task)]
+    run = Trajectory(task_id=task, agent="a", task=task, answer=ANSWER, success=True, used=used)
+    bank._learn(learning.compact(run, scrubbing=True))
+    bank._count_task(20)
 
 
 def measure(bench):
@@ -59,7 +67,7 @@ def measure(bench):
                 "".join(c for c in query if c.isalpha() or c == " ") for query in bench.queries
             ]
             samples = [[milliseconds(call, task) for call in calls] for task in tasks[: ROUNDS + 1]]
-    base, js_time, keyword, semantic, proxied = map(median, zip(*samples[1:], strict=True))
+    base, js_time, keyword, semantic, proxied = medians(samples[1:])
 
     bench.compare("Warm call, memory on", keyword, "bare CLI", base, at_most=1.15)
     bench.compare("Warm call, semantic memory on", semantic, "bare CLI", base, at_most=1.15)
@@ -67,12 +75,5 @@ def measure(bench):
     bench.compare("Warm call on a proxied provider", proxied, "bare CLI, direct", base, at_most=1.6)
 
     bank = ReasoningBank(bench.bank(10_000), semantic=False)
-
-    def remember(task):
-        used = [lesson.id for lesson in bank.retrieve(task)]
-        run = Trajectory(task_id=task, agent="a", task=task, answer=ANSWER, success=True, used=used)
-        bank._learn(learning.compact(run, scrubbing=True))
-        bank._count_task(20)
-
-    per_task = median_of(remember, bench.queries)
+    per_task = median_of(partial(remember, bank), bench.queries)
     bench.compare("Keyword recall, learn and count", per_task, "bare CLI", base, at_most=0.02)

@@ -1,0 +1,40 @@
+"""100,000 lessons beside 10,000. Growth is linear or better if no ratio passes ten."""
+
+from claude_flow import ReasoningBank
+from tests.benchmarks.harness import figure, medians, milliseconds
+from tests.benchmarks.lessons import by_cli, on_a_copy
+from tests.benchmarks.runs import remember
+
+SIZES = (10_000, 100_000)
+
+
+def measure(bench):
+    def row(work, small, large, unit="ms"):
+        bench.compare(f"At 100,000: {work}", large, "ours at 10,000", small, unit=unit, at_most=10)
+
+    for method, semantic in (("keyword", False), ("semantic", True)):
+        paths = [bench.bank(size, vectors=semantic) for size in SIZES]
+        small, large = (path.stat().st_size for path in paths)
+        row(f"file size, {method}", small / 2**20, large / 2**20, "MB")
+        each = figure(large / SIZES[1]), f"ours at 10,000: {figure(small / SIZES[0])}"
+        bench.row(f"At 100,000: bytes per lesson, {method}", *each)
+
+        starts = medians(
+            [x for path in paths for x in by_cli(bench, path, semantic)] for _ in range(7)
+        )
+        row(f"{method} recall from a new process", *starts[0::2])
+        row("its peak memory", *starts[1::2], "MB")
+
+        banks = [ReasoningBank(path, semantic=semantic) for path in paths]
+        recalls = [[milliseconds(bank.retrieve, task) for bank in banks] for task in bench.queries]
+        row(f"{method} recall, warm", *medians(recalls[50:]))
+
+    banks = [ReasoningBank(bench.bank(size, vectors=False), semantic=False) for size in SIZES]
+    tasks = [[milliseconds(remember, bank, task) for bank in banks] for task in bench.queries]
+    row("keyword recall, learn and count", *medians(tasks))
+
+    rounds = (
+        [on_a_copy(bench, size, ReasoningBank.consolidate, vectors=False) for size in SIZES]
+        for _ in range(15)
+    )
+    row("full consolidation", *medians(rounds))
