@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import NamedTuple
 
 from claude_flow.memory import text
@@ -68,7 +67,8 @@ class SearchIndex:
         self._expire(sql)
         found = text.keywords(text.clip(typed, MAX_QUERY_CHARACTERS))
         words = {text.stem(word): word for word in found}
-        weights = {stem: self._weight(sql, word) for stem, word in words.items()}
+        self._weigh(sql, found)
+        weights = {stem: self._weights[stem] for stem in words}
         total = sum(weights.values())
         stems = sorted(words, key=self._counts.__getitem__)
 
@@ -86,30 +86,29 @@ class SearchIndex:
 
     def overlap(self, sql: Sql, query: Query, subject: str, body: str = "") -> Overlap:
         """Compare with keywords joined by spaces. Those of `subject` count for more."""
-        words = _by_stem(subject)
-        shared = query.weights.keys() & words.keys()
-        only_in_body = (query.weights.keys() & _by_stem(body).keys()) - shared
+        stems = set(map(text.stem, subject.split()))
+        shared = query.weights.keys() & stems
+        only_in_body = (query.weights.keys() & map(text.stem, body.split())) - shared
         coverage = query.share(shared) + _BODY_WEIGHT * query.share(only_in_body)
 
         # The other direction: how much of the subject is in the query. It lets a long, detailed
         # task find a short one, and prefers the text that is about nothing else.
-        weights = {stem: self._weight(sql, word) for stem, word in words.items()}
-        fit = sum(weights[stem] for stem in shared) / sum(weights.values()) if shared else 0
+        if not stems <= self._weights.keys():
+            self._weigh(sql, subject.split())
+        weight = self._weights.__getitem__
+        fit = sum(map(weight, shared)) / sum(map(weight, stems)) if shared else 0
         relevant = coverage >= query.floor or (fit >= 0.75 and len(shared) > 1)
         score = coverage * (0.1 + 0.9 * fit) ** _FIT_POWER
         return Overlap(shared | only_in_body, coverage, fit, score, relevant)
 
-    def _weight(self, sql: Sql, word: str) -> float:
-        """Inverse document frequency."""
-        if (weight := self._weights.get(word)) is None:
-            stem, table = text.stem(word), self._table
-            if stem not in self._counts:
-                statement = f"SELECT count(*) FROM {table} WHERE {table} MATCH ?"
-                self._counts[stem] = sql.value(statement, f'"{word}"')
-            rarity = (self._rows + _IMAGINED_ROWS) / (max(self._counts[stem], 1) + 0.5)
-            weight = math.log(max(rarity, 1.05)) * (0.2 if stem in _GENERIC else 1)
-            self._weights[word] = weight
-        return weight
+    def _weigh(self, sql: Sql, words: list[str]) -> None:
+        """Find the inverse document frequency of each stem that lacks one."""
+        statement = f"SELECT count(*) FROM {self._table} WHERE {self._table} MATCH ?"
+        for word in words:
+            if (stem := text.stem(word)) not in self._weights:
+                count = self._counts[stem] = sql.value(statement, f'"{word}"')
+                rarity = max((self._rows + _IMAGINED_ROWS) / (max(count, 1) + 0.5), 1.05)
+                self._weights[stem] = math.log(rarity) * (0.2 if stem in _GENERIC else 1)
 
     def _expire(self, sql: Sql) -> None:
         newest = sql.value(f"SELECT max(id) FROM {self._table}_docsize") or 0
@@ -120,9 +119,3 @@ class SearchIndex:
             self._rows = sql.value(f"SELECT count(*) FROM {self._table}_docsize")
             self._counts.clear()
             self._weights.clear()
-
-
-@lru_cache(maxsize=256)
-def _by_stem(keywords: str) -> dict[str, str]:
-    words = keywords.split()
-    return dict(zip(map(text.stem, words), words, strict=True))

@@ -3,7 +3,6 @@
 import re
 import sqlite3
 import unicodedata
-from functools import lru_cache
 
 from claude_flow.memory.connection import connect
 
@@ -68,12 +67,19 @@ def keywords(text: str) -> list[str]:
     return [word for word in words(text) + parts(text) if word not in STOP_WORDS]
 
 
-def stem(word: str) -> str:
-    """Numbers, ids and hashes are their own stems. They never run out, so they are not cached."""
-    return _porter(word) if word.isalpha() and word.isascii() and len(word) > 2 else word
+class _Stems(dict[str, str]):
+    def __missing__(self, word: str) -> str:
+        if len(word) < 3 or not (word.isascii() and word.isalpha()):
+            return word  # Numbers, ids and hashes never run out, so they are not kept.
+        if len(self) >= 2**16:
+            self.clear()
+        return self.setdefault(word, _porter(word))
 
 
-@lru_cache(maxsize=2**16)
+stem = _Stems().__getitem__
+"""A word's Porter stem. One search asks for hundreds, so a known word runs no Python."""
+
+
 def _porter(word: str) -> str:
     """From FTS5's own tokenizer, so that it always agrees with the index."""
     try:

@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, cached_property
 from hashlib import sha256
@@ -43,11 +44,11 @@ def medians(rounds):
     return [statistics.median(column) for column in zip(*rounds, strict=True)]
 
 
-def cold(command, **env):
+def cold(command, stdin="", **env):
     """The milliseconds and peak megabytes of a new process."""
     launch = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
     env = os.environ | {name: str(value) for name, value in env.items()}
-    took, peak = map(float, subprocess.check_output(launch, env=env).split())
+    took, peak = map(float, subprocess.check_output(launch, env=env, input=stdin.encode()).split())
     return took, peak / (2**20 if sys.platform == "darwin" else 2**10)
 
 
@@ -104,14 +105,21 @@ class Bench:
         [lesson] = learning.drafts(run)
         return replace(lesson, id=sha256(run.task_id.encode()).hexdigest()[: len(lesson.id)])
 
-    def upstream_command(self, action, *args):
-        return ["node", Path(__file__).with_name("upstream.mjs"), self.dist, action, *args]
+    def upstream_command(self, action):
+        return ["node", Path(__file__).with_name("upstream.mjs"), self.dist, action]
 
-    def upstream(self, action, database, queries=()):
-        """What agentic-flow's own library gives, with the milliseconds that it took."""
+    @contextmanager
+    def upstream(self, action, database):
+        """A function that asks agentic-flow's own library, and gives its `ids` and `ms`."""
         env = os.environ | {"CLAUDE_FLOW_DB_PATH": str(database)}
-        command = self.upstream_command(action, *queries)
-        return json.loads(subprocess.check_output(command, env=env, stderr=subprocess.DEVNULL))
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        with subprocess.Popen(self.upstream_command(action), env=env, text=True, **pipes) as node:
+
+            def ask(query=""):
+                print(json.dumps(query), file=node.stdin, flush=True)
+                return json.loads(node.stdout.readline())
+
+            yield ask
 
     def row(self, *cells):
         print(f"| {' | '.join([*cells, *[''] * (6 - len(cells))])} |", flush=True)

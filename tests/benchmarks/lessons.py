@@ -1,5 +1,6 @@
 """Recall and consolidation, beside agentic-flow's own library on the same file."""
 
+import json
 import sys
 from statistics import median
 
@@ -8,13 +9,6 @@ from tests.benchmarks.harness import cold, median_of, medians, milliseconds
 from tests.support import query
 
 PEER = "agentic-flow"
-
-
-def _warm(bench, path, semantic):
-    """Every timed query is one that this process has not seen."""
-    bank = ReasoningBank(path, semantic=semantic)
-    median_of(bank.retrieve, bench.queries[:50])
-    return median_of(bank.retrieve, bench.queries[50:])
 
 
 def by_cli(bench, path, semantic=False):
@@ -32,17 +26,23 @@ def on_a_copy(bench, size, work, vectors=True):
 
 def recall(bench):
     path = bench.bank(10_000)
-    samples = bench.upstream("retrieve", bench.bank(10_000), bench.queries[45:80])
-    theirs = median(sample["ms"] for sample in samples[5:])
-    for name, semantic, goal in (("Keyword", False, 200), ("Semantic", True, 50)):
-        ours = _warm(bench, path, semantic)
+    banks = [ReasoningBank(path, semantic=semantic) for semantic in (False, True)]
+    # Ours gets 20 queries that it has not seen for each one of theirs. Three rounds warm both up.
+    batches = [bench.queries[start : start + 20] for start in range(0, len(bench.queries), 20)]
+    with bench.upstream("retrieve", bench.bank(10_000)) as ask:
+        rounds = [
+            (ask(batch[0])["ms"], *(median_of(bank.retrieve, batch) for bank in banks))
+            for batch in batches
+        ]
+    theirs, keyword, semantic = medians(rounds[3:])
+    for name, ours, goal in (("Keyword", keyword, 200), ("Semantic", semantic, 50)):
         bench.compare(
             f"{name} recall from 10,000, warm", ours, PEER, theirs, faster=goal, chart=True
         )
 
-    command = bench.upstream_command("retrieve", bench.queries[0])
+    command, task = bench.upstream_command("retrieve"), json.dumps(bench.queries[0])
     our_time, our_peak, their_time, their_peak = medians(
-        (*by_cli(bench, path), *cold(command, CLAUDE_FLOW_DB_PATH=path)) for _ in range(9)
+        (*by_cli(bench, path), *cold(command, task, CLAUDE_FLOW_DB_PATH=path)) for _ in range(9)
     )
     work = "Keyword recall from a new process"
     bench.compare(work, our_time, PEER, their_time, at_most=0.25, chart=True)
@@ -50,7 +50,11 @@ def recall(bench):
 
 
 def consolidation(bench):
-    theirs = median(bench.upstream("consolidate", bench.bank(1000))[0]["ms"] for _ in range(3))
+    def by_upstream():
+        with bench.upstream("consolidate", bench.bank(1000)) as ask:
+            return ask()["ms"]
+
+    theirs = median(by_upstream() for _ in range(3))
     small, large = medians(
         [on_a_copy(bench, size, ReasoningBank.consolidate) for size in (1000, 10_000)]
         for _ in range(9)

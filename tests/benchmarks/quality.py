@@ -23,7 +23,8 @@ def measure(bench):
             pairs = zip(queries, found, strict=True)
             return mean(any(source[id] in row["relevant"] for id in ids) for row, ids in pairs)
 
-        theirs = hit_rate(sample["ids"] for sample in bench.upstream("retrieve", path, texts))
+        with bench.upstream("retrieve", path) as ask:
+            theirs = hit_rate(ask(text)["ids"] for text in texts)
         for semantic, (least, aim) in GOALS.items():
             bank, method = (
                 ReasoningBank(path, semantic=semantic),

@@ -1,14 +1,18 @@
-// Times agentic-flow's ReasoningBank library: `upstream.mjs DIST retrieve QUERY...` or `DIST consolidate`.
+// Times agentic-flow's ReasoningBank library: `upstream.mjs DIST retrieve` or `DIST consolidate`.
+// Each line of stdin is a query in JSON, and is answered by one line.
+import { createInterface } from 'node:readline';
 import { pathToFileURL } from 'node:url';
 
-const [dist, action, ...queries] = process.argv.slice(2);
+const [dist, action] = process.argv.slice(2);
 console.log = () => {};
 const bank = await import(pathToFileURL(`${dist}/reasoningbank/index.js`));
 
-const samples = [];
-for (const query of action === 'retrieve' ? queries : [null]) {
+for await (const line of createInterface({ input: process.stdin })) {
   const start = performance.now();
-  const hits = query === null ? await bank.consolidate() && [] : await bank.retrieveMemories(query, { k: 3 });
-  samples.push({ ms: performance.now() - start, ids: hits.map(({ id }) => id) });
+  let hits = [];
+  if (action === 'consolidate') await bank.consolidate();
+  else hits = await bank.retrieveMemories(JSON.parse(line), { k: 3 });
+  const sample = { ms: performance.now() - start, ids: hits.map(({ id }) => id) };
+  await new Promise((written) => process.stdout.write(`${JSON.stringify(sample)}\n`, written));
 }
-process.stdout.write(JSON.stringify(samples), () => process.exit(0));
+process.exit(0);
