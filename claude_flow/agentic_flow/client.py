@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from copy import copy
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +12,13 @@ from pydantic import TypeAdapter, ValidationError
 from claude_flow._model import explain
 from claude_flow.agentic_flow import TESTED_VERSION, args, install
 from claude_flow.agentic_flow.environment import Access, child_environment, redact
-from claude_flow.agentic_flow.replies import Catalogue, EventReader, Reply, explain_skipped
+from claude_flow.agentic_flow.replies import (
+    Catalogue,
+    EventReader,
+    Reply,
+    detached,
+    explain_skipped,
+)
 from claude_flow.errors import AgentError, ErrorKind, InvalidInputError
 from claude_flow.process.lifecycle import Deadline, Finished, run
 from claude_flow.process.runners import Command, CommandSpec, Runner
@@ -60,7 +65,7 @@ class AgenticFlow:
         except InvalidInputError as error:
             return Reply(error=AgentError(f"{install.COMMAND_VARIABLE}: {error}", "config"))
         except AgentError as error:
-            return Reply(reader.text, error=copy(error))  # Without its traceback.
+            return Reply(reader.text, error=detached(error))
 
         finished = replace(finished, stderr=redact(finished.stderr, env))
         reply = Reply(

@@ -77,9 +77,15 @@ class Reply:
     warnings: list[str] = field(default_factory=list)
 
     def raise_for_error(self) -> None:
-        # A copy, or its traceback would lead back here and keep the whole run in memory.
         if self.error:
-            raise copy(self.error)
+            raise detached(self.error)
+
+
+def detached(error: AgentError) -> AgentError:
+    """A copy with no traceback. One would lead back to the reply, and keep its run in memory."""
+    twin = copy(error)
+    twin.__cause__ = error.__cause__ and error.__cause__.with_traceback(None)
+    return twin
 
 
 class EventReader:

@@ -34,39 +34,39 @@ class Run:
     def __call__(
         self, cancel: threading.Event, on_text: OnText | None = None
     ) -> AgentExecutionResult:
-        run = Attempts(self.job, self.flow, Deadline(self.job.options.timeout / 1000, cancel))
+        attempts = Attempts(self.job, self.flow, Deadline(self.job.options.timeout / 1000, cancel))
         try:
-            self._answer(run, on_text)
-            self._finish(run)
+            self._answer(attempts, on_text)
+            self._finish(attempts)
         except KeyboardInterrupt as interrupt:
             cancel.set()
-            if not (run.result.success or run.result.error):
-                run.fail(AgentError("Interrupted.", "cancelled"))
-                self._finish(run)
-            raise with_result(interrupt, run.result) from None
-        return run.result
+            if not (attempts.result.success or attempts.result.error):
+                attempts.fail(AgentError("Interrupted.", "cancelled"))
+                self._finish(attempts)
+            raise with_result(interrupt, attempts.result) from None
+        return attempts.result
 
-    def _answer(self, run: Attempts, on_text: OnText | None) -> None:
+    def _answer(self, attempts: Attempts, on_text: OnText | None) -> None:
         options = self.job.options
-        run.result.memory_enabled = self.memory is not None
-        run.result.task_id = self.job.task_id if self.memory else None
+        attempts.result.memory_enabled = self.memory is not None
+        attempts.result.task_id = self.job.task_id if self.memory else None
         asked = options.memory_database or options.memory_domain or options.memory_reflect
         if asked and not self.memory and options.enable_memory is None:
-            run.warn("The memory options had no effect, because memory is not enabled.")
+            attempts.warn("The memory options had no effect, because memory is not enabled.")
         try:
-            recalled = remembering.recall(run, self.memory) if self.memory else Recall()
-            self._announce(recalled, run.deadline)
+            recalled = remembering.recall(attempts, self.memory) if self.memory else Recall()
+            self._announce(recalled, attempts.deadline)
             if self.job.problem:
                 raise AgentError(self.job.problem, "config")
-            run.solve(recalled.text, on_text or (_echo if options.stream else None))
+            attempts.solve(recalled.text, on_text or (_echo if options.stream else None))
         except AgentError as error:
-            run.fail(error)
+            attempts.fail(error)
 
-    def _finish(self, run: Attempts) -> None:
-        run.result.duration = round((time.monotonic() - run.deadline.started) * 1000)
+    def _finish(self, attempts: Attempts) -> None:
+        attempts.result.duration = round((time.monotonic() - attempts.deadline.started) * 1000)
         if self.memory:
-            remembering.learn(run, self.memory)
-        self._conclude(run.result, run.deadline.cancel)
+            remembering.learn(attempts, self.memory)
+        self._conclude(attempts.result, attempts.deadline.cancel)
 
     def _announce(self, recalled: Recall, deadline: Deadline) -> None:
         """As in JavaScript, a hook that raises here stops the run before it costs anything."""

@@ -25,43 +25,45 @@ _MAX_NOTES = 3
 log = logging.getLogger("claude_flow")
 
 
-def recall(run: Attempts, stores: Stores) -> prompt.Recall:
-    options, config = run.job.options, run.job.config.reasoningbank
+def recall(attempts: Attempts, stores: Stores) -> prompt.Recall:
+    options, config = attempts.job.options, attempts.job.config.reasoningbank
     k = given(options.memory_retrieval_k, config.retrieval_k)
     floor = given(options.memory_min_confidence, config.min_confidence)
     lessons: list[Memory] = []
     notes: list[MemoryEntry] = []
-    with _forgiven(run, "Recall"):
-        lessons = stores.lessons(run.deadline).retrieve(
+    with _forgiven(attempts, "Recall"):
+        lessons = stores.lessons(attempts.deadline).retrieve(
             options.task, k, options.memory_domain, floor
         )
-    with _forgiven(run, "Recall"):
+    with _forgiven(attempts, "Recall"):
         ids = [lesson.id for lesson in lessons]
         notes = stores.notes._recall(options.task, options.memory_domain, ids, min(k, _MAX_NOTES))
 
     recalled = prompt.recall(lessons, notes)
-    run.result.memories_retrieved = len(recalled.lessons)
-    run.result.memories_used = [lesson.id for lesson in recalled.lessons]
-    run.result.notes_used = [note.memory_id for note in recalled.notes]
+    attempts.result.memories_retrieved = len(recalled.lessons)
+    attempts.result.memories_used = [lesson.id for lesson in recalled.lessons]
+    attempts.result.notes_used = [note.memory_id for note in recalled.notes]
     return recalled
 
 
-def learn(run: Attempts, stores: Stores) -> None:
-    job, result = run.job, run.result
+def learn(attempts: Attempts, stores: Stores) -> None:
+    job, result = attempts.job, attempts.result
     options, config = job.options, job.config.reasoningbank
-    with _forgiven(run, "Learning"):
-        record = trajectory(job.task_id, result, result.memories_used, run.checked)
+    with _forgiven(attempts, "Learning"):
+        record = trajectory(job.task_id, result, result.memories_used, attempts.checked)
         # After a rejection, text that never got a verdict is not what went wrong.
-        record.answer = run.rejected[-1] if run.rejected and not result.success else run.answer()
+        record.answer = (
+            attempts.rejected[-1] if attempts.rejected and not result.success else attempts.answer()
+        )
         record.domain = options.memory_domain
         record.corrections = [
-            prompt.without_echo(r, run.prompt, result.task) for r in result.rejections
+            prompt.without_echo(r, attempts.prompt, result.task) for r in result.rejections
         ]
         if not options.memory_learning:
             record.teaches, record.credit = False, None
         if options.memory_reflect and record.teaches:
-            with _forgiven(run, "Reflection"):
-                reflect(record, run.consult)
+            with _forgiven(attempts, "Reflection"):
+                reflect(record, attempts.consult)
         record = learning.compact(record, scrubbing=config.pii_scrubbing)
         learned = stores.lessons()._learn(record)
         if not options.memory_learning:
@@ -70,9 +72,9 @@ def learn(run: Attempts, stores: Stores) -> None:
         result.memory_learned = bool(learned.lessons)
         result.memory_verdict = "success" if record.success else "failure"
         result.memory_confidence = record.confidence
-        with _forgiven(run, "Writing notes"):
-            _write_notes(run, stores, record, learned)
-        with _forgiven(run, "Consolidation"):
+        with _forgiven(attempts, "Writing notes"):
+            _write_notes(attempts, stores, record, learned)
+        with _forgiven(attempts, "Consolidation"):
             count_task(stores, config, options.memory_consolidate_every)
 
 
@@ -105,7 +107,7 @@ def count_task(stores: Stores, config: ReasoningBankConfig, every: int | None = 
         stores.lessons().consolidate()
 
 
-def _write_notes(run: Attempts, stores: Stores, record: Trajectory, learned: Learned) -> None:
+def _write_notes(attempts: Attempts, stores: Stores, record: Trajectory, learned: Learned) -> None:
     """Leave what was verified and what was tried, for other agents and for a restarted job."""
     if not (record.verified and learned.lessons):
         return
@@ -116,7 +118,7 @@ def _write_notes(run: Attempts, stores: Stores, record: Trajectory, learned: Lea
 
     notes = [
         ("error", f"Rejected for: {task}\nAnswer: {short(answer)}\nWhy: {short(why)}", short(why))
-        for answer, why in zip(run.rejected, run.result.rejections, strict=True)
+        for answer, why in zip(attempts.rejected, attempts.result.rejections, strict=True)
     ]
     if record.success:
         notes.append(("result", f"Verified for: {task}\nAnswer: {record.answer}", ""))
@@ -132,12 +134,13 @@ def given(option: T | None, setting: T) -> T:
 
 
 @contextmanager
-def _forgiven(run: Attempts, step: str) -> Iterator[None]:
+def _forgiven(attempts: Attempts, step: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
         cause = explain(error) if isinstance(error, ValidationError) else str(error)
         warning = f"{step} was skipped: {cause}"
-        if warning not in run.result.warnings:
+        if warning not in attempts.result.warnings:
             log.warning("%s", warning)
-        run.warn(warning)
+        attempts.warn(warning)
+        error.__traceback__ = None  # From Python 3.12, it would hold the run in a cycle.

@@ -13,7 +13,7 @@ _opened_by = weakref.WeakKeyDictionary[sqlite3.Connection, int]()
 
 
 class Connection(sqlite3.Connection):
-    """Closes when collected, without the warning that a plain one gives."""
+    """Closes quietly when collected: nothing else closes an in-memory one."""
 
     def __del__(self) -> None:
         with suppress(sqlite3.Error):

@@ -17,15 +17,16 @@ def consolidate(sql: Sql) -> Consolidation:
     started = time.monotonic()
     new = consolidation_store.survey(sql, lesson_store.get_counter(sql, "consolidated_through"))
 
-    groups = consolidation_store.duplicate_groups(sql, new.with_peers)
+    groups = consolidation_store.duplicate_groups(sql, new.docs_with_peers)
     merged = [pair for ids in groups for pair in _merge(sql, ids)]
     pruned = consolidation_store.stale(sql, _PRUNE_BELOW_CONFIDENCE, _PRUNE_AFTER_DAYS)
     for lesson_id in pruned:
         lesson_store.delete(sql, lesson_id)
 
     LESSONS.catch_up(sql)
-    heirs = consolidation_store.survey(sql, new.newest)  # A merge indexes its survivor again.
-    pairs = consolidation_store.opposing_pairs(sql, new.with_peers + heirs.with_peers)
+    reindexed = consolidation_store.survey(sql, new.last_doc)  # The merges' survivors.
+    docs = new.docs_with_peers + reindexed.docs_with_peers
+    pairs = consolidation_store.opposing_pairs(sql, docs)
     contradictions = [pair for pair in pairs if _flag(sql, *pair)]
 
     report = Consolidation(
@@ -38,7 +39,7 @@ def consolidate(sql: Sql) -> Consolidation:
         contradictions=contradictions,
         pruned=pruned,
     )
-    lesson_store.set_counter(sql, "consolidated_through", heirs.newest)
+    lesson_store.set_counter(sql, "consolidated_through", reindexed.last_doc)
     consolidation_store.save_report(sql, report)
     return report
 

@@ -13,21 +13,21 @@ _CHOSEN = "json_each(?) chosen CROSS JOIN cf_lessons new ON new.doc = chosen.val
 
 
 class Survey(NamedTuple):
-    """The lessons indexed since some point, by their `doc` numbers."""
+    """The lessons indexed since some point."""
 
     total: int
-    newest: int
-    with_peers: list[int]
+    last_doc: int
+    docs_with_peers: list[int]
 
 
 def survey(sql: Sql, since: int) -> Survey:
     """The one statement that reads every new lesson."""
-    total, newest, with_peers = sql(
+    total, last_doc, docs_with_peers = sql(
         """SELECT count(*), coalesce(max(doc), ?1), json_group_array(doc) FILTER (WHERE has_peer)
         FROM cf_lessons WHERE doc > ?1""",
         since,
     ).fetchone()
-    return Survey(total, newest, json.loads(with_peers))
+    return Survey(total, last_doc, json.loads(docs_with_peers))
 
 
 def duplicate_groups(sql: Sql, docs: list[int]) -> list[list[str]]:

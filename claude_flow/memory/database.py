@@ -21,7 +21,8 @@ class Database:
 
     def __init__(self, source: Path | sqlite3.Connection) -> None:
         self._mutex = threading.RLock()
-        self._borrowed = isinstance(source, sqlite3.Connection) or str(source) == ":memory:"
+        self._fixed = isinstance(source, sqlite3.Connection) or str(source) == ":memory:"
+        """Whether the connection is never reopened or closed: it is the caller's, or in memory."""
         self._connection: sqlite3.Connection | None = None
         self._opened_as: object = None
         self._is_copy = False
@@ -30,24 +31,24 @@ class Database:
         if isinstance(source, sqlite3.Connection):
             self._connection = source
             self.path = Path(Sql(source)("PRAGMA database_list").fetchone()[2] or ":memory:")
-        elif self._borrowed:
+        elif self._fixed:
             self._connection, self.path = connect(":memory:"), source
         else:
             self.path = source.absolute()
 
     def close(self) -> None:
         with self._mutex:
-            if self._connection and not self._borrowed:
+            if self._connection and not self._fixed:
                 self._connection.close()
                 self._connection = None
 
     def __del__(self) -> None:
         """Left to itself, a connection would keep its files open until the collector came."""
-        if self._connection and not self._borrowed:
+        if self._connection and not self._fixed:
             self._connection.close()
 
     def exists(self) -> bool:
-        return self._borrowed or os.access(self.path, os.F_OK)
+        return self._fixed or os.access(self.path, os.F_OK)
 
     @property
     def writable(self) -> bool:
@@ -87,7 +88,7 @@ class Database:
         with self._mutex, self._explained():
             sql = Sql(self._open())
             for schema in schemas:
-                schema.is_outdated(sql)
+                schema.version(sql)
             if (verdict := sql.value("PRAGMA quick_check(1)")) != "ok":
                 raise sqlite3.DatabaseError(f"it is damaged: {verdict}")
 
@@ -105,7 +106,7 @@ class Database:
         unshared = nested or self._is_copy or str(self.path) == ":memory:"
         with nullcontext() if unshared else self._lock():
             outdated = any(schema.is_outdated(sql) for schema in schemas)
-            if outdated and not (self._borrowed or self._is_copy):
+            if outdated and not (self._fixed or self._is_copy):
                 self._adopt(sql)
             sql("SAVEPOINT cf_write" if nested else "BEGIN IMMEDIATE")
             try:
@@ -148,7 +149,7 @@ class Database:
         sql("PRAGMA journal_mode = WAL").fetchall()
 
     def _open(self) -> sqlite3.Connection:
-        if self._borrowed and self._connection:
+        if self._fixed and self._connection:
             return self._connection
         try:
             stat = self.path.stat()

@@ -42,7 +42,8 @@ def listing(sql: Sql, sort: Sort, limit: int, domain: str | None) -> list[Lesson
     tail = f"ORDER BY {_ORDER[sort]} DESC, p.rowid DESC LIMIT ?2"
     # Not a join, which would read the table out of order.
     in_domain = "(?1 IS NULL OR p.id IN (SELECT id FROM cf_lessons WHERE domain = ?1))"
-    return list(_select(sql, "patterns p", in_domain, domain, limit, tail=tail))
+    where = f"p.id IS NOT NULL AND {in_domain}"
+    return list(_select(sql, "patterns p", where, domain, limit, tail=tail))
 
 
 def everything(sql: Sql) -> Iterator[Lesson]:

@@ -20,31 +20,8 @@ class Schema:
     migrations: Sequence[Callable[[Sql], None]]
     reindex: Callable[[Sql, Any], None]
 
-    def is_outdated(self, sql: Sql) -> bool:
-        """Whether the file needs migrating. Raises if it is too new."""
-        return self._version(sql) < len(self.migrations)
-
-    def migrate(self, sql: Sql) -> None:
-        sql(
-            """CREATE TABLE IF NOT EXISTS cf_meta
-            (key TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID"""
-        )
-        sql("CREATE TABLE IF NOT EXISTS cf_changes (source TEXT NOT NULL, id)")
-        for migration in self.migrations[self._version(sql) :]:
-            migration(sql)
-        sql("REPLACE INTO cf_meta VALUES (?, ?)", f"{self.name}_format", len(self.migrations))
-
-    def has_changes(self, sql: Sql) -> bool:
-        return bool(sql.value("SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1", self.name))
-
-    def catch_up(self, sql: Sql) -> None:
-        """Index every row that has changed."""
-        if changed := sql("SELECT id FROM cf_changes WHERE source = ?", self.name).fetchall():
-            for (row_id,) in dict.fromkeys(changed):
-                self.reindex(sql, row_id)
-            sql("DELETE FROM cf_changes WHERE source = ?", self.name)
-
-    def _version(self, sql: Sql) -> int:
+    def version(self, sql: Sql) -> int:
+        """The file's format, or 0 if it lacks these tables. Raises if it is too new."""
         try:
             version = sql.value("SELECT value FROM cf_meta WHERE key = ?", f"{self.name}_format")
         except sqlite3.OperationalError as error:
@@ -57,6 +34,29 @@ class Schema:
                 "Upgrade claude-flow"
             )
         return int(version or 0)
+
+    def is_outdated(self, sql: Sql) -> bool:
+        return self.version(sql) < len(self.migrations)
+
+    def migrate(self, sql: Sql) -> None:
+        sql(
+            """CREATE TABLE IF NOT EXISTS cf_meta
+            (key TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID"""
+        )
+        sql("CREATE TABLE IF NOT EXISTS cf_changes (source TEXT NOT NULL, id)")
+        for migration in self.migrations[self.version(sql) :]:
+            migration(sql)
+        sql("REPLACE INTO cf_meta VALUES (?, ?)", f"{self.name}_format", len(self.migrations))
+
+    def has_changes(self, sql: Sql) -> bool:
+        return bool(sql.value("SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1", self.name))
+
+    def catch_up(self, sql: Sql) -> None:
+        """Index every row that has changed."""
+        if changed := sql("SELECT id FROM cf_changes WHERE source = ?", self.name).fetchall():
+            for (row_id,) in dict.fromkeys(changed):
+                self.reindex(sql, row_id)
+            sql("DELETE FROM cf_changes WHERE source = ?", self.name)
 
 
 def track_changes(sql: Sql, source: str, table: str, key: str, columns: str) -> None:

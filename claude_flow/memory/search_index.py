@@ -39,7 +39,8 @@ class Query:
 
     def share(self, stems: Set[str]) -> float:
         """The part of the query's weight that `stems` cover."""
-        return sum(map(self.weights.__getitem__, self.weights.keys() & stems))
+        # `fsum`, or the order of a set would decide ties, differently in each process.
+        return math.fsum(map(self.weights.__getitem__, self.weights.keys() & stems))
 
 
 class Overlap(NamedTuple):
@@ -96,7 +97,7 @@ class SearchIndex:
         if not stems <= self._weights.keys():
             self._weigh(sql, subject.split())
         weight = self._weights.__getitem__
-        fit = sum(map(weight, shared)) / sum(map(weight, stems)) if shared else 0
+        fit = math.fsum(map(weight, shared)) / math.fsum(map(weight, stems)) if shared else 0
         relevant = coverage >= query.floor or (fit >= 0.75 and len(shared) > 1)
         score = coverage * (0.1 + 0.9 * fit) ** _FIT_POWER
         return Overlap(shared | only_in_body, coverage, fit, score, relevant)

@@ -63,6 +63,11 @@ def prepare(bank, job):
     bank.close()
 
 
+def indexed(bank):
+    statement = "SELECT count(*) FROM cf_lessons l JOIN cf_lessons_fts f ON f.rowid = l.doc"
+    return query(bank.path, statement)[0][0]
+
+
 @pytest.mark.parametrize("job", JOBS)
 @pytest.mark.parametrize("seed", range(3))
 def test_a_kill_at_any_time_loses_nothing_acknowledged(bank, notes, job, seed):
@@ -78,7 +83,7 @@ def test_a_kill_at_any_time_loses_nothing_acknowledged(bank, notes, job, seed):
     assert query(bank.path, "PRAGMA integrity_check") == [("ok",)]
     assert all(bank.get(lesson) and notes.get(int(note)) for lesson, note in acknowledged)
     lessons = bank.list(limit=10**6)
-    assert len(lessons) == bank.stats().total_memories
+    assert indexed(bank) == len(lessons)
     uses = sum(lesson.usage_count for lesson in lessons)
     undone = job == "write" or (job == "import" and not acknowledged)
     assert uses == ROWS or (undone and uses == 0)
@@ -87,7 +92,7 @@ def test_a_kill_at_any_time_loses_nothing_acknowledged(bank, notes, job, seed):
 @pytest.mark.parametrize("job", ["migrate", "import", "consolidate"])
 def test_a_kill_inside_a_long_job_leaves_it_undone_and_repeatable(bank, job):
     def contents():
-        return query(bank.path, "SELECT * FROM patterns ORDER BY id")
+        return [query(bank.path, f"SELECT * FROM {name}") for name in ("patterns", "sqlite_master")]
 
     def run(fuse):
         with python(FUSED % JOBS[job], str(fuse)) as process:
@@ -96,7 +101,7 @@ def test_a_kill_inside_a_long_job_leaves_it_undone_and_repeatable(bank, job):
     prepare(bank, job)
     before, original = contents(), bank.path.read_bytes()
     statements, _ = run(fuse=-1)
-    finished = len(contents())
+    finished = indexed(bank)
     bank.path.write_bytes(original)
 
     for fuse in random.Random(job).sample(range(int(statements)), 4):
@@ -104,4 +109,4 @@ def test_a_kill_inside_a_long_job_leaves_it_undone_and_repeatable(bank, job):
         assert query(bank.path, "PRAGMA integrity_check") == [("ok",)]
         assert contents() == before
     assert run(fuse=-1)[1] == 0
-    assert len(bank.list(limit=10**6)) == finished
+    assert len(bank.list(limit=10**6)) == indexed(bank) == finished

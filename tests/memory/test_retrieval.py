@@ -5,7 +5,7 @@ import pytest
 from claude_flow import InvalidInputError, ReasoningBank
 from claude_flow.memory import prompt
 from claude_flow.memory.lesson_schema import VECTOR_LABEL
-from tests.support import query
+from tests.support import python, query
 
 LESSONS = {
     "Add JWT authentication": "Sign tokens with RS256 and rotate keys.",
@@ -175,3 +175,24 @@ class TestPrompt:
         assert prompt.BUDGET * 0.9 < len(context) <= prompt.BUDGET
         assert context.count("\nMemory ") == len(result.memories_used) >= 3
         assert context.count("\nNote ") == len(result.notes_used)
+
+
+def test_ties_fall_the_same_way_in_every_process(notes, monkeypatch):
+    words = ["fix", "service", "cluster", "node", "queue", "cache", "token", "disk", "proxy"]
+    for number in range(20):  # Twins but for a word of their own, and others to vary the weights.
+        notes.write("a", " ".join([*words, f"only{number}"]))
+        notes.write("a", " ".join(words[: number % 6 + 1]))
+    script = f"""
+from itertools import combinations
+from claude_flow import MemoryStore
+notes = MemoryStore()
+for task in combinations({words}, 7):
+    print([note.memory_id for note in notes._recall(" ".join(task), None, [], 3)])"""
+
+    def recalled(seed):
+        monkeypatch.setenv("PYTHONHASHSEED", str(seed))
+        with python(script) as process:
+            return process.stdout.read()
+
+    [answer] = set(map(recalled, range(4)))
+    assert "[]" not in answer != ""

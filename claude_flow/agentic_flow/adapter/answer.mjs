@@ -51,22 +51,20 @@ async function* batches(response) {
   yield split();
 }
 
-/** Returns `send(text)`, which emits well-formed text. `send.blank` holds until there is a word. */
-function textSender() {
+/** Returns `send(text)`, which emits well-formed text. The first word clears `reply.blank`. */
+function textSender(reply) {
   let size = 0;
   let held = '';
-  const send = (more) => {
+  return (more) => {
     // Half of a surrogate pair waits for its other half.
     const text = held + more;
     held = /[\ud800-\udbff]/.test(text.at(-1)) ? text.at(-1) : '';
     const whole = (held ? text.slice(0, -1) : text).toWellFormed();
     size += Buffer.byteLength(whole);
     if (size > MAX_ANSWER_BYTES) throw answerTooLarge();
-    send.blank &&= !whole.trim();
+    reply.blank &&= !whole.trim();
     if (whole) emit({ event: 'text', text: whole });
   };
-  send.blank = true;
-  return send;
 }
 
 function readEvent(data, provider, reply) {
@@ -93,8 +91,8 @@ function verdict({ usage, stop, error, closed, blank, cause = 'the connection cl
 /** Emits the text of `response`, and returns the details for `done`. Throws a Failure otherwise. */
 export async function readAnswer(response, provider) {
   if (!response.ok) throw await httpFailure(response);
-  const reply = { usage: {} };
-  const send = textSender();
+  const reply = { usage: {}, blank: true };
+  const send = textSender(reply);
   try {
     for await (const batch of batches(response)) {
       let text = '';
@@ -109,5 +107,5 @@ export async function readAnswer(response, provider) {
     if (error instanceof Failure) throw error;
     reply.cause = error instanceof SyntaxError ? 'an event was not valid JSON' : error.message;
   }
-  return verdict({ ...reply, blank: send.blank });
+  return verdict(reply);
 }

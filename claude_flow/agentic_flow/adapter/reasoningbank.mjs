@@ -15,7 +15,7 @@ const select = (sql, rest, ...values) => sql.prepare(`SELECT * FROM patterns WHE
 const plain = (text) => String(text ?? '').trim().split(/\s+/)
   .map((chunk) => /^(\p{L}+)[.,;:!?]*$/u.exec(chunk)?.[1].toLowerCase() ?? chunk).join(' ');
 
-/** The text to embed. It follows `Lesson.gist` in Python, since the two backends share vectors. */
+/** The text to embed. It stays close to `Lesson.gist` in Python, since the two backends share vectors. */
 function gist({ task, title = '', description, content, origin }) {
   const titled = origin !== 'run' && !plain(task).startsWith(plain(title));
   const text = (task ? [titled && title, task] : [title, description, content]).filter(Boolean).join('\n');
