@@ -89,18 +89,16 @@ def matching(
     sql: Sql, expression: str, domain: str | None, min_confidence: float, limit: int
 ) -> list[Candidate]:
     """The eligible lessons that BM25 ranks highest, the newest first among equals."""
-    rows = sql(
-        f"""WITH ranked AS (
+    statement = f"""WITH ranked AS (
             SELECT rowid AS doc FROM cf_lessons_fts WHERE cf_lessons_fts MATCH ?1
-            ORDER BY bm25(cf_lessons_fts, 3, 1), rowid DESC LIMIT -1)
+            ORDER BY bm25(cf_lessons_fts, 3, 1), rowid DESC LIMIT ?5)
         SELECT l.id, f.c0, f.c1 FROM ranked CROSS JOIN {_INDEXED}
         CROSS JOIN cf_lessons_fts_content f ON f.id = l.doc
-        WHERE l.doc = ranked.doc AND {_ELIGIBLE} LIMIT ?4""",
-        expression,
-        domain,
-        min_confidence,
-        limit,
-    )
+        WHERE l.doc = ranked.doc AND {_ELIGIBLE} LIMIT ?4"""
+    for depth in (2 * limit, -1):  # Sorting only the top is quicker, and is usually enough.
+        rows = sql(statement, expression, domain, min_confidence, limit, depth).fetchall()
+        if len(rows) == limit:
+            break
     return list(map(Candidate._make, rows))
 
 

@@ -64,9 +64,12 @@ def contradict(one: Lesson, other: Lesson) -> bool:
     return _overlap(*tasks) >= 0.3
 
 
-def nearly_same(one: Lesson, other: Lesson) -> bool:
-    """Whether showing both would add nothing. Looser than a merge, since nothing is lost."""
-    if one.outcome != other.outcome or _overlap(_stems(one.subject), _stems(other.subject)) < 0.6:
+def nearly_same(one: Lesson, other: Lesson, *subjects: Set[str]) -> bool:
+    """Whether showing both would add nothing. Looser than a merge, since nothing is lost.
+
+    `subjects` are the stems of their subjects, which a search has to hand.
+    """
+    if _overlap(*subjects) < 0.6 or one.outcome != other.outcome:
         return False
     ours, theirs = ({*tokens(lesson.text("content")[:4000])} for lesson in (one, other))
     decisive = any(token in _NEGATIONS or _numberless(token) != token for token in ours ^ theirs)

@@ -10,7 +10,7 @@ from claude_flow.memory.lesson import Lesson
 from claude_flow.memory.lesson_store import Candidate
 from claude_flow.memory.likeness import nearly_same
 from claude_flow.memory.models import Memory, Ranking
-from claude_flow.memory.search_index import Query, SearchIndex
+from claude_flow.memory.search_index import Overlap, Query, SearchIndex
 
 if TYPE_CHECKING:
     from claude_flow.memory.embedding import Similarities
@@ -25,9 +25,19 @@ _CANDIDATES = 16
 class _Match(NamedTuple):
     relevance: float
     id: str
-    keyword: float
+    overlap: Overlap
     similarity: float | None
-    stems: set[str]
+
+
+class _Choice(NamedTuple):
+    score: float
+    recency: float
+    match: _Match
+    lesson: Lesson
+
+    def repeats(self, other: "_Choice") -> bool:
+        subjects = self.match.overlap.subject, other.match.overlap.subject
+        return nearly_same(self.lesson, other.lesson, *subjects)
 
 
 @dataclass(frozen=True)
@@ -67,46 +77,45 @@ class Search:
 
     def _match(self, candidate: Candidate) -> _Match | None:
         overlap = self.index.overlap(self.sql, self.query, candidate.subject, candidate.content)
-        keyword, relevant = overlap.score, overlap.relevant
-        relevance, similarity = keyword, None
+        relevance, relevant, similarity = overlap.score, overlap.relevant, None
         if self.similarities:
             similarity = max(0, self.similarities.of(candidate.id))
-            relevance = _SIMILARITY_WEIGHT * similarity + (1 - _SIMILARITY_WEIGHT) * keyword
+            relevance = _SIMILARITY_WEIGHT * similarity + (1 - _SIMILARITY_WEIGHT) * overlap.score
             # Shared words count for little when the meaning is far off.
             agreed = relevant and similarity + max(overlap.coverage, overlap.fit / 2) >= 0.55
             relevant = similarity >= _SIMILARITY_FLOOR or agreed
-        match = _Match(relevance, candidate.id, keyword, similarity, overlap.stems)
-        return match if relevant else None
+        return _Match(relevance, candidate.id, overlap, similarity) if relevant else None
 
     def _choose(self, matches: list[_Match], k: int) -> list[Memory]:
         """Confidence and recency move a score by a fifth at most: they settle close calls."""
-        chosen: list[tuple[float, _Match, Lesson]] = []
+        chosen: list[_Choice] = []
         for match in matches:
-            if len(chosen) >= k and match.relevance <= chosen[k - 1][0]:
+            to_beat = chosen[k - 1].score if len(chosen) >= k else -1
+            if match.relevance <= to_beat:
                 break
-            if not (lesson := lesson_store.get(self.sql, match.id)):
+            choice = self._scored(match)
+            if choice is None or choice.score <= to_beat:
                 continue
-            doubt = _CONFIDENCE_WEIGHT * (1 - lesson.confidence)
-            score = match.relevance * (1 - doubt - _RECENCY_WEIGHT * (1 - _recency(lesson)))
-            if len(chosen) >= k and score <= chosen[k - 1][0]:
-                continue
-            twins = [entry for entry in chosen if nearly_same(entry[2], lesson)]
-            if all(score > twin[0] for twin in twins):
-                chosen = [entry for entry in chosen if entry not in twins]
-                chosen.append((score, match, lesson))
-                chosen.sort(key=lambda entry: -entry[0])
-        return [self._explain(*entry) for entry in chosen[:k]]
+            twins = list(filter(choice.repeats, chosen))
+            if all(choice.score > twin.score for twin in twins):
+                chosen = [*(each for each in chosen if each not in twins), choice]
+                chosen.sort(key=lambda each: -each.score)
+        return list(map(self._explain, chosen[:k]))
 
-    def _explain(self, score: float, match: _Match, lesson: Lesson) -> Memory:
+    def _scored(self, match: _Match) -> _Choice | None:
+        if not (lesson := lesson_store.get(self.sql, match.id)):
+            return None
+        recency = 0.5 ** (lesson.age_in_days() / _HALF_LIFE_DAYS)
+        doubt = _CONFIDENCE_WEIGHT * (1 - lesson.confidence) + _RECENCY_WEIGHT * (1 - recency)
+        return _Choice(match.relevance * (1 - doubt), recency, match, lesson)
+
+    def _explain(self, choice: _Choice) -> Memory:
+        score, recency, (_, _, overlap, similarity), lesson = choice
         why = Ranking(
-            matched=[word for stem, word in self.query.words.items() if stem in match.stems],
-            keyword=round(match.keyword, 3),
-            similarity=match.similarity and round(match.similarity, 3),
-            recency=round(_recency(lesson), 3),
+            matched=[word for stem, word in self.query.words.items() if stem in overlap.stems],
+            keyword=round(overlap.score, 3),
+            similarity=similarity and round(similarity, 3),
+            recency=round(recency, 3),
         )
         contradicts = lesson_store.contradicted_by(self.sql, lesson.id)
         return lesson.to_memory(score=round(score, 4), why=why, contradicts=contradicts)
-
-
-def _recency(lesson: Lesson) -> float:
-    return float(0.5 ** (lesson.age_in_days() / _HALF_LIFE_DAYS))

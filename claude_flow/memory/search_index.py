@@ -47,6 +47,8 @@ class Overlap(NamedTuple):
     """How a query and a text share their words."""
 
     stems: set[str]
+    subject: set[str]
+    """All the stems of the text's subject, shared or not."""
     coverage: float
     fit: float
     score: float
@@ -100,7 +102,7 @@ class SearchIndex:
         fit = math.fsum(map(weight, shared)) / math.fsum(map(weight, stems)) if shared else 0
         relevant = coverage >= query.floor or (fit >= 0.75 and len(shared) > 1)
         score = coverage * (0.1 + 0.9 * fit) ** _FIT_POWER
-        return Overlap(shared | only_in_body, coverage, fit, score, relevant)
+        return Overlap(shared | only_in_body, stems, coverage, fit, score, relevant)
 
     def _weigh(self, sql: Sql, words: list[str]) -> None:
         """Find the inverse document frequency of each stem that lacks one."""
