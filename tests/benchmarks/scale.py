@@ -1,7 +1,7 @@
 """100,000 lessons beside 10,000. Growth is linear or better if no ratio passes ten."""
 
 from claude_flow import ReasoningBank
-from tests.benchmarks.harness import figure, medians, milliseconds
+from tests.benchmarks.harness import medians, milliseconds
 from tests.benchmarks.lessons import by_cli, on_a_copy
 from tests.benchmarks.runs import remember
 
@@ -9,15 +9,15 @@ SIZES = (10_000, 100_000)
 
 
 def measure(bench):
-    def row(work, small, large, unit="ms"):
-        bench.compare(f"At 100,000: {work}", large, "ours at 10,000", small, unit=unit, at_most=10)
+    def row(work, small, large, unit="ms", at_most=10):
+        bench.compare(
+            f"At 100,000: {work}", large, "ours at 10,000", small, unit=unit, at_most=at_most
+        )
 
     for method, semantic in (("keyword", False), ("semantic", True)):
         paths = [bench.bank(size, vectors=semantic) for size in SIZES]
-        small, large = (path.stat().st_size for path in paths)
-        row(f"file size, {method}", small / 2**20, large / 2**20, "MB")
-        each = figure(large / SIZES[1]), f"ours at 10,000: {figure(small / SIZES[0])}"
-        bench.row(f"At 100,000: bytes per lesson, {method}", *each)
+        small, large = (round(p.stat().st_size / n) for p, n in zip(paths, SIZES, strict=True))
+        row(f"file size per lesson, {method}", small, large, "bytes", at_most=1)
 
         starts = medians(
             [x for path in paths for x in by_cli(bench, path, semantic)] for _ in range(7)
