@@ -51,4 +51,5 @@ def main() -> None:
     except (ClaudeFlowError, OSError) as error:
         terminal.note(f"Error: {error}")
         code = 2 if isinstance(error, InvalidInputError) else 1
+    gc.freeze()  # Or exiting would spend a tenth of a quick command looking for garbage.
     sys.exit(code)
