@@ -91,7 +91,7 @@ class ReasoningBank(Store):
         gist = text.clip(query, EMBEDDED_CHARACTERS)
         similarities = self._vectors.compare(gist) if self._vectors else None
         with self._database.read(LESSONS) as sql:
-            terms = self._index.query(sql, query)
+            terms = self._index.query(sql, query, rarest_only=similarities is not None)
             return Search(sql, self._index, terms, similarities, domain, floor).best(k)
 
     def get(self, memory_id: str) -> Memory | None:

@@ -13,7 +13,7 @@ MAX_QUERY_CHARACTERS = 4000
 _MAX_TERMS = 64
 _BODY_WEIGHT = 0.6
 _FIT_POWER = 0.35
-_POSTINGS_BUDGET = 500
+_POSTINGS_BUDGET, _RAREST_BUDGET = 500, 50
 _IMAGINED_ROWS = 10  # Keeps weights even in a bank too small to say which words are rare.
 
 # Verbs that open any task. Sharing only these is no sign of relevance.
@@ -66,7 +66,9 @@ class SearchIndex:
         self._counts: dict[str, int] = {}
         self._weights: dict[str, float] = {}
 
-    def query(self, sql: Sql, typed: str) -> Query:
+    def query(self, sql: Sql, typed: str, *, rarest_only: bool = False) -> Query:
+        """`rarest_only` suits a search by meaning, which needs help with unusual words alone."""
+        budget = _RAREST_BUDGET if rarest_only else _POSTINGS_BUDGET
         self._expire(sql)
         found = text.keywords(text.clip(typed, MAX_QUERY_CHARACTERS))
         words = {text.stem(word): word for word in found}
@@ -80,7 +82,7 @@ class SearchIndex:
         for stem in stems:
             count = self._counts[stem]
             postings += count
-            if known >= _MAX_TERMS or (known and postings > _POSTINGS_BUDGET):
+            if known >= _MAX_TERMS or (known and postings > budget):
                 break
             known += count > 0
             rare.append(stem)
