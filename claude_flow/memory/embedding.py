@@ -42,9 +42,8 @@ class Encoder:
         tokenizer.padding = None
         self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = (
-            1  # A pool gains little on a sentence, and no fork copies it.
-        )
+        # A pool gains little on a sentence, and no fork copies it.
+        options.intra_op_num_threads = 1
         self._session = onnxruntime.InferenceSession(
             str(folder / _FILES[1]), options, providers=["CPUExecutionProvider"]
         )

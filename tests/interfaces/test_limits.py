@@ -62,6 +62,13 @@ def test_limits(statement, message):
     assert message in capped(statement)
 
 
+def test_endless_stdin_is_refused():
+    with Path("/dev/zero").open() as endless:
+        command = [sys.executable, "-m", "claude_flow", "agent", "run", "coder", "-"]
+        done = subprocess.run(command, stdin=endless, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, "10 MB" in done.stderr) == (2, True)
+
+
 def test_an_oversized_answer_is_refused_by_the_real_adapter(model):
     model.script("a" * 100 * 2**20)
     assert "64 MB" in capped("print(AgentExecutor().execute(agent='coder', task='b').error)")
