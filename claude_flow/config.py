@@ -11,9 +11,9 @@ from claude_flow.models import Confidence, Count, Name, Provider, RetrievalK
 Priority = Literal["cost", "quality", "speed", "privacy"]
 
 _PROVIDERS: dict[str, dict[str, str]] = {
-    "anthropic": {"model": "claude-sonnet-4-5-20250929", "priority": "quality"},
+    "anthropic": {"model": "claude-sonnet-5-5", "priority": "quality"},
     "openrouter": {"model": "meta-llama/llama-3.1-8b-instruct", "priority": "cost"},
-    "gemini": {"model": "gemini-2.5-flash", "priority": "cost"},
+    "gemini": {"model": "gemini-3.5-flash-lite", "priority": "cost"},
     "ollama": {"model": "qwen2.5-coder:7b", "priority": "privacy"},
     "onnx": {"priority": "privacy"},
 }

@@ -21,7 +21,7 @@ def test_the_correction_is_what_the_next_task_recalls(model, run, notes):
     second = run("Create a table of invoices", **options)
 
     assert (first.success, first.attempts, first.rejections) == (True, 2, [RULE])
-    assert (first.tokens, first.cost) == (2200, pytest.approx(0.009))
+    assert (first.tokens, first.cost) == (2200, pytest.approx(0.006))
     assert "> CREATE TABLE x" in model.requests[1].prompt
     assert model.requests[1].prompt.endswith("Task: Create a table of customers")
     assert (second.verified, second.attempts) == (True, 1)
@@ -104,7 +104,7 @@ class TestCostCap:
     def test_a_cap_in_the_settings_bounds_or_refuses_the_first_call(self, fake_agent, run):
         ProviderManager().update({"optimization.maxCostPerTask": 0.003})
         run()
-        assert 190 <= int(fake_agent.calls[0].option("--max-tokens")) < 200  # At $15 a million.
+        assert 290 <= int(fake_agent.calls[0].option("--max-tokens")) < 300  # At $10 a million.
         assert run("word " * 2000).error_kind == "cost_limit"
         assert len(fake_agent.calls) == 1
 
