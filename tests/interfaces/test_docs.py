@@ -11,12 +11,13 @@ import click
 import pytest
 
 import claude_flow
-from claude_flow.cli import cli
 from claude_flow.errors import ErrorKind
 from claude_flow.settings import KEYS
+from tests.interfaces.surface import commands
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+RELEASED = sorted((ROOT / "tests/data/released").glob("*.txt"))  # The first manual's samples.
 SAMPLE = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -25,7 +26,7 @@ def page(name):
 
 
 @pytest.mark.parametrize(
-    "path", [p for p in PAGES if SAMPLE.search(p.read_text())], ids=lambda p: p.name
+    "path", [p for p in PAGES + RELEASED if SAMPLE.search(p.read_text())], ids=lambda p: p.name
 )
 def test_samples_run_in_order(path, model, project, monkeypatch):
     model.script("CREATE TABLE shop_things (id INTEGER);")
@@ -38,17 +39,9 @@ def test_samples_run_in_order(path, model, project, monkeypatch):
         assert done.returncode == 0, code + done.stdout + done.stderr
 
 
-def commands(group, prefix=""):
-    for name, command in group.commands.items():
-        if isinstance(command, click.Group):
-            yield from commands(command, f"{prefix}{name} ")
-        else:
-            yield prefix + name, command
-
-
 def test_every_command_and_flag_is_documented():
     text = page("cli.md")
-    for name, command in commands(cli):
+    for name, command in commands():
         assert f"`{name}" in text
         for option in command.params:
             if isinstance(option, click.Option):
