@@ -1,8 +1,8 @@
 """Reading files as people save them, and replacing them without a half-written moment."""
 
-import codecs
 import errno
 import io
+import json
 import os
 import tempfile
 from collections.abc import Iterator
@@ -31,27 +31,24 @@ def is_writable(path: Path) -> bool:
     return os.access(path, os.W_OK) and bool(path.stat().st_mode & 0o222)
 
 
-def encoding_of(start: bytes) -> str:
-    """UTF-16 if a byte order mark says so, else UTF-8. Either way the mark is dropped."""
-    utf16 = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return "utf-16" if utf16 else "utf-8-sig"
+def decode(data: bytes, errors: str = "strict") -> str:
+    """UTF-8, or UTF-16 as Windows saves it. A byte order mark is dropped."""
+    return data.decode(json.detect_encoding(data), errors)
 
 
 def open_text(path: Path, errors: str = "strict") -> TextIO:
-    """Open for reading, whatever the byte order mark and line endings."""
+    """The same for a file that is too large to read at once."""
     raw = path.open("rb")
-    return io.TextIOWrapper(raw, encoding=encoding_of(raw.peek(2)), errors=errors)
+    return io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), errors)
 
 
 def read_text(path: Path, *, megabytes: int, errors: str = "strict") -> str:
-    """The whole file, or `OSError` if it is too large. In pieces, to allocate what it needs."""
-    text = io.StringIO()
-    with open_text(path, errors) as file:
-        while piece := file.read(2**14):
-            text.write(piece)
-            if text.tell() > megabytes * 2**20:
-                raise OSError(errno.EFBIG, f"it is over the limit of {megabytes} MB")
-    return text.getvalue()
+    """The whole file, or `OSError` if it is too large."""
+    with path.open("rb") as file:
+        data = file.read(megabytes * 2**20 + 1)
+    if len(data) > megabytes * 2**20:
+        raise OSError(errno.EFBIG, f"it is over the limit of {megabytes} MB")
+    return decode(data, errors)
 
 
 @contextmanager

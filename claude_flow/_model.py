@@ -2,22 +2,38 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel, to_snake
 
+from claude_flow._fork import no_fork
 from claude_flow.errors import InvalidInputError
 
+_MOST_PROBLEMS = 5
 
-class Record(dict[str, Any]):
-    """A JSON object whose camelCase keys also read as attributes, in either spelling."""
 
-    def __getattr__(self, name: str) -> Any:
-        for key in (name, to_camel(name)):
-            if key in self:
-                return self[key]
-        raise AttributeError(name)
+class Payload(dict[str, Any]):
+    """A JSON object whose camelCase keys also read as attributes, in either spelling.
+
+    A subclass declares its keys as attributes, for type checkers.
+    """
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name):
+            for key in (name, to_camel(name)):
+                if key in self:
+                    return self[key]
+            raise AttributeError(name)
+
+
+class Record(Payload):
+    """A payload with any keys."""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
 
 
 class Model(BaseModel):
@@ -32,11 +48,9 @@ class Model(BaseModel):
     )
 
     @classmethod
-    def _checked(cls, data: object) -> Self:
-        try:
-            return cls.model_validate(data)
-        except ValidationError as error:
-            raise InvalidInputError(explain(error, known=cls.model_fields)) from None
+    def model_rebuild(cls, **options: Any) -> bool | None:
+        with no_fork():  # A model is built on first use, under a lock of pydantic's.
+            return super().model_rebuild(**options)
 
     def to_dict(self) -> Record:
         """The JSON shape, in camelCase. An absent value has no key, and is None by attribute."""
@@ -59,10 +73,21 @@ class Model(BaseModel):
             return super().__getattr__(name)
 
 
+M = TypeVar("M", bound=Model)
+
+
+def checked(shape: type[M], data: object) -> M:
+    """A caller's data as a model. Raises `InvalidInputError`."""
+    try:
+        return shape.model_validate(data)
+    except ValidationError as error:
+        raise InvalidInputError(explain(error, known=shape.model_fields)) from None
+
+
 def explain(error: ValidationError, *, prefix: str = "", known: Iterable[str] = ()) -> str:
     """Name each wrong key and its valid forms. Values are left out, since one may be a secret."""
     problems = []
-    for problem in error.errors(include_input=False)[:5]:
+    for problem in error.errors(include_input=False)[:_MOST_PROBLEMS]:
         key = prefix + ".".join(str(part) for part in problem["loc"])
         message = problem["msg"].removeprefix("Value error, ")
         if problem["type"] == "extra_forbidden":

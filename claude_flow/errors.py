@@ -1,7 +1,7 @@
 """The error tree."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 ErrorKind = Literal[
     # Before the model was called.
@@ -34,6 +34,13 @@ ErrorKind = Literal[
     "timeout",
     "verifier_error",
 ]
+
+
+class Failure(NamedTuple):
+    """An `AgentError` as a value, which a record can hold without holding a traceback."""
+
+    kind: ErrorKind
+    message: str
 
 
 class ClaudeFlowError(Exception):
@@ -69,3 +76,7 @@ class AgentError(ClaudeFlowError):
         self.command = list(command)
         self.exit_code = exit_code
         self.stderr = stderr
+
+    @property
+    def failure(self) -> Failure:
+        return Failure(self.kind, str(self))

@@ -5,35 +5,73 @@ import inspect
 from collections.abc import Awaitable
 from concurrent.futures import wait
 from contextvars import ContextVar
-from typing import Any, Protocol, TypeVar
+from typing import Literal, Protocol, TypeVar
 
-from claude_flow._model import Record
+from claude_flow._model import Payload, Record
 from claude_flow._threads import in_thread
-from claude_flow.errors import AgentError
-from claude_flow.process.lifecycle import Deadline
+from claude_flow.errors import Failure
+from claude_flow.process.deadline import Deadline
 
 T = TypeVar("T")
+
+_POLL_SECONDS = 0.1
 
 event_loop: ContextVar[asyncio.AbstractEventLoop | None] = ContextVar("event_loop", default=None)
 """The loop of the async caller that this thread works for."""
 
 
+HookEvent = Literal["pre-agent-execute", "post-agent-execute", "agent-execute-error"]
+
+
+class PreAgentExecute(Payload):
+    """The payload of `pre-agent-execute`. `timestamp` is in milliseconds since 1970."""
+
+    agent: str
+    task: str
+    provider: str
+    timestamp: int
+    memories: list[Record]
+    memoryEnabled: bool
+    memory_enabled: bool
+
+
+class PostAgentExecute(Payload):
+    """The payload of `post-agent-execute`. `result` is the result's `to_dict()`."""
+
+    agent: str
+    task: str
+    result: Record
+    success: bool
+
+
+class AgentExecuteError(Payload):
+    """The payload of `agent-execute-error`."""
+
+    agent: str
+    task: str
+    error: str
+
+
+HookPayload = PreAgentExecute | PostAgentExecute | AgentExecuteError
+
+
 class HooksManager(Protocol):
     """Receives `pre-agent-execute`, then `post-agent-execute` or `agent-execute-error`."""
 
-    def trigger(self, event: str, payload: Any, /) -> object:
-        """May be `async`."""
+    def trigger(self, event: HookEvent, payload: HookPayload, /) -> object:
+        """May be `async`. `isinstance` tells a type checker which payload it is."""
 
 
-def trigger(hooks: HooksManager | None, event: str, deadline: Deadline, **payload: Any) -> None:
-    """Raises `AgentError` if the hook does."""
-    if hooks is None:
-        return
+def trigger(
+    hooks: HooksManager, event: HookEvent, payload: HookPayload, deadline: Deadline
+) -> Failure | None:
+    """Why the hook failed, if it did."""
     try:
-        settle(hooks.trigger(event, Record(payload)), deadline)
+        settle(hooks.trigger(event, payload), deadline)
     except Exception as error:
         message = f"The {event} hook failed: {type(error).__name__}: {error}"
-        raise AgentError(message, deadline.reached() or "hook") from error
+        return Failure(deadline.reached() or "hook", message)
+    return None
 
 
 def settle(value: T | Awaitable[T], deadline: Deadline) -> T:
@@ -46,14 +84,14 @@ def settle(value: T | Awaitable[T], deadline: Deadline) -> T:
         event_loop.set(None)
         task = asyncio.ensure_future(value)
         while not task.done() and not deadline.reached():
-            await asyncio.wait([task], timeout=0.05)
+            await asyncio.wait([task], timeout=_POLL_SECONDS)
         if task.cancel() or task.cancelled():
             raise TimeoutError("it did not finish")
         return task.result()
 
     if loop := event_loop.get():
         future = asyncio.run_coroutine_threadsafe(bounded(), loop)
-        while not wait([future], 0.1).done:
+        while not wait([future], _POLL_SECONDS).done:
             if loop.is_closed():
                 raise TimeoutError("its event loop has closed")
         return future.result()

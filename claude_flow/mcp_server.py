@@ -11,9 +11,10 @@ from mcp.types import ToolAnnotations
 from pydantic import Field, StrictInt
 
 from claude_flow.errors import ClaudeFlowError
-from claude_flow.memory.bank import ReasoningBank
-from claude_flow.memory.models import Memory, MemoryEntry, NoteType
-from claude_flow.memory.notes import MemoryStore
+from claude_flow.memory.lessons.bank import ReasoningBank
+from claude_flow.memory.lessons.models import Memory
+from claude_flow.memory.notes.board import MemoryStore
+from claude_flow.memory.notes.note import MemoryEntry, NoteType
 
 P = ParamSpec("P")
 Limit = Annotated[int, Field(ge=1, description="At most 50 are returned.")]

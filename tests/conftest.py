@@ -1,4 +1,5 @@
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -9,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from claude_flow import AgentExecutor, MemoryStore, ReasoningBank
 from claude_flow._files import cache_dir
 from claude_flow.agentic_flow import install
-from claude_flow.agentic_flow.environment import ENDPOINTS
+from claude_flow.agentic_flow.access import CREDENTIALS, PROVIDERS
 from claude_flow.testing import ScriptedProvider
 
 pytest_plugins = ["pytester"]
@@ -32,9 +33,13 @@ CACHE = cache_dir()
 def project(tmp_path, monkeypatch):
     """An empty working folder, a temporary home, and no real keys or endpoints."""
     for name in list(os.environ):
-        if name.startswith(("CLAUDE_FLOW_", "ANTHROPIC_", "OPENROUTER_", "GOOGLE_GEMINI_")):
+        if (
+            name.startswith(("CLAUDE_FLOW_", "ANTHROPIC_", "OPENROUTER_", "GOOGLE_GEMINI_"))
+            or name.lower().endswith("_proxy")
+            or name == "CLAUDE_CONFIG_DIR"
+        ):
             monkeypatch.delenv(name)
-    for name in ENDPOINTS.values():
+    for name in [*CREDENTIALS, *(names.endpoint for names in PROVIDERS.values())]:
         monkeypatch.delenv(name, raising=False)
     for name in ("home", "project"):
         (tmp_path / name).mkdir()
@@ -45,13 +50,14 @@ def project(tmp_path, monkeypatch):
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("npm_config_offline", "true")
     monkeypatch.chdir(tmp_path / "project")
-    return tmp_path / "project"
+    yield tmp_path / "project"
+    AgentExecutor().close()
 
 
 @pytest.fixture
 def agentic_flow():
     """The real package's `dist` folder."""
-    if not install.is_installed(reasoningbank=True):
+    if not install.is_installed("reasoningbank"):
         pytest.fail("agentic-flow is missing. Run `tests/run`, or `python -m tests.prepare`.")
     return install.home() / "node_modules/agentic-flow/dist"
 
@@ -63,6 +69,14 @@ def model(agentic_flow, monkeypatch):
         for name, value in provider.env.items():
             monkeypatch.setenv(name, value)
         yield provider
+
+
+@pytest.fixture(params=["worker", "own process"])
+def transport(request, agentic_flow, monkeypatch):
+    """Runs a test on both ways to Node. Naming a command gives each call its own process."""
+    if request.param == "own process":
+        monkeypatch.setenv(install.COMMAND_VARIABLE, str(agentic_flow / "cli-proxy.js"))
+    return request.param
 
 
 @pytest.fixture
@@ -95,3 +109,12 @@ def cli():
         return done
 
     return invoke
+
+
+@pytest.fixture
+def many_files():
+    """For a provider in this process that holds a thousand connections."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
+    yield
+    resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))

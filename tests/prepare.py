@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 
 from claude_flow._files import cache_dir
 from claude_flow.agentic_flow import install
-from claude_flow.memory.embedding import load_encoder
+from claude_flow.memory.search.embedding import load_encoder
 
 JS_PACKAGE = "claude-flow@2.7.47"
 
@@ -26,7 +26,7 @@ def js_executor():
 
 
 def prepare():
-    install.install(reasoningbank=True)
+    install.install("reasoningbank")
     js_executor()
     if isinstance(problem := load_encoder(), str):
         raise SystemExit(problem)

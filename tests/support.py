@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parents[1]
-PROVIDERS = ["anthropic", "openrouter", "ollama", "gemini"]
+PROVIDERS = ["anthropic", "openai", "openrouter", "ollama", "gemini"]
 
 
 def query(path, statement, *values):
@@ -72,3 +72,13 @@ class Recorder:
 
     def trigger(self, event, payload):
         self.events.append((event, payload))
+
+
+def workers():
+    return [each for each in children() if not is_gone(each.pid) and "worker" in each.cmdline()]
+
+
+def connections():
+    """The open connections from any of our children to a provider."""
+    sockets = [each for child in children() for each in child.net_connections("tcp")]
+    return [each for each in sockets if each.status == psutil.CONN_ESTABLISHED]

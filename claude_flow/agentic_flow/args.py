@@ -1,31 +1,33 @@
 """Argument lists for agentic-flow. Pure functions; prompts and records travel by stdin."""
 
+import json
 from pathlib import Path
 
+from claude_flow.agentic_flow.request import Request
 
-def run_agent(
-    agent: str,
-    provider: str,
-    model: str,
-    *,
-    temperature: float | None = None,
-    max_tokens: int | None = None,
-    output_format: str | None = None,
-    system: str | None = None,
-    verbose: bool = False,
-) -> list[str]:
+
+def run_agent(request: Request) -> tuple[list[str], str]:
+    """The arguments and the input: one message as it is, or with `--messages` several as JSON."""
+    several = len(request.messages) > 1
     # There is no `--task`, so a CLI that the adapter missed refuses to run and spends nothing.
-    return _flags(
-        agent=agent,
-        provider=provider,
-        model=model,
-        temperature=temperature,
-        max_tokens=max_tokens,
-        output_format=output_format,
-        system=system,
-        verbose=verbose,
+    arguments = _flags(
+        agent=request.agent,
+        provider=request.provider,
+        model=request.model,
+        temperature=request.temperature,
+        max_tokens=request.max_tokens,
+        output_format=request.output_format,
+        system=request.system,
+        reasoning=request.reasoning,
+        messages=several,
+        verbose=request.verbose,
         json=True,
     )
+    return arguments, json.dumps(request.messages) if several else request.messages[0]["content"]
+
+
+def worker() -> list[str]:
+    return ["worker"]
 
 
 def list_agents() -> list[str]:

@@ -1,37 +1,55 @@
-"""One call to agentic-flow: launch it with the adapter, and say exactly what came of it."""
+"""The seam to Node: a request goes to a warm worker or a new process, and a reply comes back."""
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from pydantic import TypeAdapter, ValidationError
+from pydantic.alias_generators import to_camel
 
 from claude_flow._model import explain
 from claude_flow.agentic_flow import TESTED_VERSION, args, install
-from claude_flow.agentic_flow.environment import Access, child_environment, redact
-from claude_flow.agentic_flow.replies import (
-    Catalogue,
-    EventReader,
-    Reply,
-    detached,
-    explain_skipped,
+from claude_flow.agentic_flow.access import Access, redact
+from claude_flow.agentic_flow.catalogue import Catalogue, explain_skipped
+from claude_flow.agentic_flow.diagnosis import cannot_start, diagnose
+from claude_flow.agentic_flow.environment import (
+    call_variables,
+    child_environment,
+    startup_variables,
 )
-from claude_flow.errors import AgentError, ErrorKind, InvalidInputError
-from claude_flow.process.lifecycle import Deadline, Finished, run
+from claude_flow.agentic_flow.events import EventReader, OnText, Reply
+from claude_flow.agentic_flow.pool import pool
+from claude_flow.agentic_flow.request import Request
+from claude_flow.errors import AgentError, Failure, InvalidInputError
+from claude_flow.process import lifecycle
+from claude_flow.process.deadline import Deadline
+from claude_flow.process.lifecycle import Finished
 from claude_flow.process.runners import Command, CommandSpec, Runner
 
 T = TypeVar("T")
 
-_DAMAGED = re.compile(r"MODULE_NOT_FOUND|Cannot find (module|package)")
-_REPAIR = "Run `claude-flow setup` (with `--reasoningbank` for that backend) to repair it."
+_CATALOGUE_SECONDS = 60
+_REQUEST_KEYS = {name: to_camel(name) for name in Request.__dataclass_fields__}
+
+
+@dataclass(frozen=True)
+class _Call:
+    """One exchange with Node, by either transport."""
+
+    arguments: Sequence[str]
+    env: Mapping[str, str] = field(repr=False)
+    access: Access
+    deadline: Deadline
+    reader: EventReader
+    meanwhile: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)
 class AgenticFlow:
-    """Where and how agentic-flow runs."""
+    """Where and how agentic-flow runs. A failure is reported on the reply, not raised."""
 
     command: CommandSpec | None = None
     runner: Runner | None = None
@@ -46,119 +64,106 @@ class AgenticFlow:
     def env(self) -> dict[str, str]:
         return {**os.environ, **self.overrides}
 
-    def call(
+    def ask(
         self,
-        arguments: Sequence[str],
+        request: Request,
+        access: Access,
         deadline: Deadline,
-        *,
-        stdin: str = "",
-        access: Access | None = None,
-        on_text: Callable[[str], None] | None = None,
-        on_ready: Callable[[], None] | None = None,
+        on_text: OnText | None = None,
+        meanwhile: Callable[[], None] = lambda: None,
     ) -> Reply:
-        """Run once. A failure is reported on the reply, not raised."""
-        reader = EventReader(on_text, on_ready)
-        env = child_environment(self.env, access or Access())
-        try:
-            argv = [*install.resolve_command(self.command, env), *arguments]
-            finished = self._run(Command(argv, stdin.encode(), env, self.cwd), deadline, reader)
-        except InvalidInputError as error:
-            return Reply(error=AgentError(f"{install.COMMAND_VARIABLE}: {error}", "config"))
-        except AgentError as error:
-            return Reply(reader.text, error=detached(error))
+        """One model call. `meanwhile` is called while the request is on its way."""
+        env, reader = self.env, EventReader(on_text)
+        # A verbose call needs a stderr of its own, and onnx would hold up every other call.
+        alone = request.verbose or request.provider == "onnx" or os.name != "posix"
+        if alone or self.runner or not self._is_pinned(env):
+            arguments, stdin = args.run_agent(request)
+            transport = partial(self._in_own_process, stdin)
+        else:
+            arguments, transport = args.worker(), partial(self._in_worker, request)
+        if request.provider == "onnx" and self._is_pinned(env) and not install.is_installed("onnx"):
+            message = "The onnx provider is not installed. Run `claude-flow setup --onnx`."
+            return Reply(failure=Failure("not_installed", message))
+        return self._exchange(_Call(arguments, env, access, deadline, reader, meanwhile), transport)
 
-        finished = replace(finished, stderr=redact(finished.stderr, env))
-        reply = Reply(
-            reader.text,
-            version=reader.version,
-            exit_code=finished.exit_code,
-            stderr=finished.stderr,
-        )
-        reply.last = reader.last or reply.last
-        if reader.version is None and reader.last is None and not reply.text:
-            reply.text = redact(finished.stdout, env)  # Not our protocol: keep what it printed.
-        if reader.version not in (None, TESTED_VERSION):
-            reply.warnings.append(
-                f"agentic-flow {reader.version} is untested; the tested one is {TESTED_VERSION}."
-            )
-        reply.warnings += explain_skipped(reply.last.skipped)
-        if problem := self._diagnose(reader, finished, deadline):
-            kind, message = problem
-            reply.error = AgentError(
-                " ".join([redact(message, env), *reply.warnings]),
-                kind,
-                command=argv,
-                exit_code=reply.exit_code,
-                stderr=reply.stderr,
-            )
-        return reply
+    def call(self, arguments: Sequence[str], deadline: Deadline, stdin: str = "") -> Reply:
+        """One subcommand, which needs no key."""
+        call = _Call(arguments, self.env, Access(), deadline, EventReader())
+        return self._exchange(call, partial(self._in_own_process, stdin))
 
     def catalogue(self) -> Catalogue:
-        return parse(self.call(args.list_agents(), Deadline(60)), Catalogue)
+        return parse(self.call(args.list_agents(), Deadline(_CATALOGUE_SECONDS)), Catalogue)
 
-    def _run(self, command: Command, deadline: Deadline, reader: EventReader) -> Finished:
-        if not self.cwd.is_dir():
-            raise AgentError(f"The working folder {self.cwd} does not exist.", "config")
+    def _is_pinned(self, env: Mapping[str, str]) -> bool:
+        return not (self.command or env.get(install.COMMAND_VARIABLE))
+
+    def _in_own_process(self, stdin: str, argv: list[str], call: _Call) -> Finished:
+        command = Command(argv, stdin.encode(), child_environment(call.env, call.access), self.cwd)
+        return lifecycle.run(command, call.deadline, self.runner, call.reader.feed, call.meanwhile)
+
+    def _in_worker(self, request: Request, argv: list[str], call: _Call) -> Finished:
+        def command() -> Command:
+            return Command(argv, env=child_environment(call.env, Access()), cwd=self.cwd)
+
+        def exchange() -> Finished:
+            if stopped := call.deadline.reached():
+                return Finished(None, stopped=stopped)
+            with pool.get().lease((tuple(argv), startup_variables(call.env)), command) as worker:
+                return worker.call(message, call.deadline, call.reader, call.meanwhile)
+
+        message = {
+            "request": {_REQUEST_KEYS[k]: v for k, v in vars(request).items() if v is not None},
+            "variables": call_variables(call.env, call.access),
+            "folder": str(self.cwd),
+        }
+        finished = exchange()
+        # A worker says `ready` before it contacts the provider. If it died first, nothing was paid.
+        unsent = not (call.reader.version or call.reader.last or finished.stopped)
+        return exchange() if unsent else finished
+
+    def _exchange(self, call: _Call, transport: Callable[[list[str], _Call], Finished]) -> Reply:
         try:
-            finished = run(command, deadline, self.runner, reader.feed)
-        except BrokenPipeError:  # From `on_text`: the reader of our own output has left.
-            raise
-        except OSError as error:
-            missing = isinstance(error, FileNotFoundError | PermissionError)
-            if missing and command.args[0] == "node":
-                install.node_version(self.env)
-            message = f"Cannot start {command.args[0]}: {error.strerror or error}."
-            remedy = f"Check `command=` and {install.COMMAND_VARIABLE}, or run `claude-flow setup`."
-            if missing:
-                raise AgentError(f"{message} {remedy}", "not_installed") from error
-            raise AgentError(message, "crashed") from error
-        reader.close()
-        return finished
-
-    def _diagnose(
-        self, reader: EventReader, finished: Finished, deadline: Deadline
-    ) -> tuple[ErrorKind, str] | None:
-        last = reader.last
-        if last and last.event == "done":
-            return None
-        if finished.stopped:
-            return finished.stopped, describe_stop(finished.stopped, deadline)
-        if last and last.kind == "unknown_agent" and last.data:
-            return last.kind, Catalogue.model_validate(last.data).explain_missing(last.message)
-        if last and last.kind == "not_installed" and "too old" not in last.message:
-            return last.kind, f"{last.message.partition(' Tried:')[0]} {_REPAIR}"
-        if last:
-            return last.kind, last.message
-        if reader.version is None and not (self.command or install.COMMAND_VARIABLE in self.env):
+            argv = [*install.resolve_command(self.command, call.env), *call.arguments]
+            if not self.cwd.is_dir():
+                raise AgentError(f"The working folder {self.cwd} does not exist.", "config")
             try:
-                install.node_version(self.env)
-            except AgentError as error:
-                return error.kind, str(error)
-        return _diagnose_silence(finished)
+                finished = transport(argv, call)
+            except BrokenPipeError:  # From `on_text`: the reader of our own output has left.
+                raise
+            except OSError as error:
+                return Reply(failure=cannot_start(argv[0], error, call.env))
+            call.reader.close()
+        except InvalidInputError as error:
+            return Reply(failure=Failure("config", f"{install.COMMAND_VARIABLE}: {error}"))
+        except AgentError as error:
+            return Reply(call.reader.text, failure=error.failure)
+        return self._reply(call, argv, finished)
 
+    def _reply(self, call: _Call, argv: list[str], finished: Finished) -> Reply:
+        reader, secrets = call.reader, call.access.variables
+        finished = replace(finished, stderr=redact(finished.stderr, secrets))
+        reply = Reply(reader.text, reader.last) if reader.last else Reply(reader.text)
+        if not (reader.version or reader.last or reply.text):
+            reply = Reply(
+                redact(finished.stdout, secrets)
+            )  # Not our protocol: keep what it printed.
 
-def _diagnose_silence(finished: Finished) -> tuple[ErrorKind, str]:
-    """The adapter gave no verdict, so stderr is all there is."""
-    lines = finished.stderr.strip().splitlines() or ["it printed no error"]
-    cause = next((line for line in lines if "Error" in line), lines[-1]).strip()[:500]
-    if "not allowed in NODE_OPTIONS" in finished.stderr:
-        return "not_installed", "This Node is too old: install 20 or newer."
-    if _DAMAGED.search(finished.stderr):
-        return "not_installed", f"agentic-flow is only partly installed ({cause}). {_REPAIR}"
-    if finished.exit_code == 0 or "--task required" in finished.stderr:
-        return "protocol", (
-            "The command ended without a reply from the adapter, which is tested with "
-            f"agentic-flow {TESTED_VERSION}. `claude-flow setup` installs that version."
+        warnings = reply.last.warnings + explain_skipped(reply.last.skipped)
+        if reader.version not in (None, TESTED_VERSION):
+            tested = f"the tested one is {TESTED_VERSION}"
+            warnings.insert(0, f"agentic-flow {reader.version} is untested; {tested}.")
+        pinned = self._is_pinned(call.env)
+        if failure := diagnose(reader, finished, call.deadline, call.env, pinned=pinned):
+            failure = Failure(failure.kind, " ".join([redact(failure.message, secrets), *warnings]))
+        return replace(
+            reply,
+            failure=failure,
+            version=reader.version,
+            command=tuple(argv),
+            exit_code=finished.exit_code,
+            stderr=finished.stderr,
+            warnings=tuple(warnings),
         )
-    return "crashed", f"agentic-flow exited with code {finished.exit_code}: {cause}"
-
-
-def describe_stop(why: str, deadline: Deadline) -> str:
-    return {
-        "timeout": f"Timed out after {deadline.seconds * 1000:.0f} ms.",
-        "cancelled": "Cancelled.",
-        "too_large": "The output is over the limit of 64 MB.",
-    }[why]
 
 
 def parse(reply: Reply, shape: type[T]) -> T:

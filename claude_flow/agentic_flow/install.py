@@ -1,41 +1,63 @@
 """The pinned copy of agentic-flow in the user's cache folder."""
 
+import hashlib
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal, get_args
 
 from claude_flow._files import cache_dir, model_dir
-from claude_flow.agentic_flow import TESTED_VERSION
+from claude_flow.agentic_flow import TESTED_VERSION, args
+from claude_flow.agentic_flow.access import Access
+from claude_flow.agentic_flow.environment import child_environment
 from claude_flow.errors import AgentError
-from claude_flow.process.lifecycle import Deadline, run
+from claude_flow.process.deadline import Deadline
+from claude_flow.process.lifecycle import run
 from claude_flow.process.runners import Command, CommandSpec, split_command
+
+Extra = Literal["onnx", "reasoningbank"]
+"""Each is an npm workspace in `runtime/`, installed only on request."""
 
 COMMAND_VARIABLE = "CLAUDE_FLOW_AGENTIC_FLOW"
 
 _MANIFESTS = Path(__file__).parent / "runtime"
 _DIST = "node_modules/agentic-flow/dist"
-_COMPLETE, _HAS_REASONINGBANK = ".complete", ".reasoningbank"
+_ENTRY = f"{_DIST}/cli-proxy.js"
+_COMPLETE = ".complete"  # Holds the digest of the lock that was installed. In 0.1.0 it is empty.
+_OLDEST_NODE, _NEWEST_NODE_FOR_SQLITE = 20, 26
 _NODE_REMEDY = "Install Node 20 or newer from https://nodejs.org."
-_LOAD_REASONINGBANK = f"""
-const {{ default: Database }} = await import('better-sqlite3');
-new Database(':memory:').close();
-const {{ computeEmbedding }} = await import('./{_DIST}/reasoningbank/utils/embeddings.js');
-console.error = (...parts) => {{ console.warn(...parts); process.exit(1); }};
-await computeEmbedding('ready');
-process.exit(0);
-"""
+_STEP_SECONDS, _MOST_ERROR_LINES = 3600, 15
+_PROBES: dict[Extra, str] = {
+    "onnx": "await import('onnxruntime-node'); await import('tiktoken');",
+    "reasoningbank": f"""
+        const {{ default: Database }} = await import('better-sqlite3');
+        new Database(':memory:').close();
+        const {{ computeEmbedding }} = await import('./{_DIST}/reasoningbank/utils/embeddings.js');
+        console.error = (...parts) => {{ console.warn(...parts); process.exit(1); }};
+        await computeEmbedding('ready');
+        process.exit(0);""",
+}
 
 
 def home() -> Path:
     return cache_dir() / f"agentic-flow-{TESTED_VERSION}"
 
 
-def is_installed(*, reasoningbank: bool = False) -> bool:
-    marker = _HAS_REASONINGBANK if reasoningbank else _COMPLETE
-    return (home() / marker).exists() and (home() / _DIST / "cli-proxy.js").exists()
+def is_installed(*extras: Extra) -> bool:
+    tree = home()
+    if not all((tree / name).exists() for name in (_COMPLETE, _ENTRY)):
+        return False
+    # The first release installed everything that onnx needs, unasked.
+    has_all = "onnx" in extras and not (tree / _COMPLETE).read_text()
+    return all(_was_asked_for(extra) or (extra == "onnx" and has_all) for extra in extras)
+
+
+def is_outdated() -> bool:
+    """Whether another lock was installed, such as the first release's 1.7 GB. It still runs."""
+    return (home() / _COMPLETE).read_text() != _lock_digest()
 
 
 def resolve_command(chosen: CommandSpec | None, env: Mapping[str, str]) -> list[str]:
@@ -46,66 +68,96 @@ def resolve_command(chosen: CommandSpec | None, env: Mapping[str, str]) -> list[
             node_version(env)
             state = "is only partly installed" if home().exists() else "is not installed"
             raise AgentError(f"agentic-flow {state}. Run `claude-flow setup`.", "not_installed")
-        chosen = home() / _DIST / "cli-proxy.js"
-    args = split_command(chosen)
-    return ["node", *args] if args[0].endswith((".js", ".mjs")) else args
+        chosen = home() / _ENTRY
+    words = split_command(chosen)
+    return ["node", *words] if words[0].endswith((".js", ".mjs")) else words
 
 
 def node_version(env: Mapping[str, str]) -> str:
-    """The version of the Node on PATH. Raises if there is none, or it is too old."""
+    """The version of the Node on PATH. Raises unless it runs a script, and is new enough."""
     try:
-        version = run(Command(["node", "--version"], env=env), Deadline(30)).stdout.strip()
+        finished = run(Command(["node", "--print", "process.version"], env=env), Deadline(30))
     except OSError:
         raise AgentError(f"Node was not found on PATH. {_NODE_REMEDY}", "not_installed") from None
-    major = re.match(r"v(\d+)\.", version)
-    if not major or int(major[1]) < 20:
-        problem = f"Node {version} is too old" if major else "The Node on PATH does not start"
-        raise AgentError(f"{problem}. {_NODE_REMEDY}", "not_installed")
-    return version
+    if found := re.search(r"(?m)^v(\d+)\.\S+", finished.stdout):
+        if int(found[1]) < _OLDEST_NODE:
+            raise AgentError(f"Node {found[0]} is too old. {_NODE_REMEDY}", "not_installed")
+        return found[0]
+    if env.get("NODE_OPTIONS"):
+        cause = re.search(r"(?m)^.*(Error\b.*:|NODE_OPTIONS).*", finished.stderr)
+        message = f"Node does not start with your NODE_OPTIONS ({cause and cause[0].strip()})."
+        raise AgentError(f"{message} Correct that variable, or unset it.", "config")
+    raise AgentError(f"The Node on PATH does not start. {_NODE_REMEDY}", "not_installed")
 
 
-def install(*, reasoningbank: bool = False, report: Callable[[str], None] = print) -> None:
-    """Make sure that the pinned copy is there and starts, replacing a damaged one."""
-    node_version(os.environ)
+def install(*extras: Extra, report: Callable[[str], None] = print) -> None:
+    """Make sure that the pinned copy works, with these extras and those that it has already."""
+    major = int(node_version(os.environ)[1:].partition(".")[0])
     with _exclusive(report):
-        if not (is_installed() and _starts(home())):
-            report(f"Installing agentic-flow {TESTED_VERSION} (1.7 GB) in {home()}")
-            _install_tree()
-        if reasoningbank and not is_installed(reasoningbank=True):
-            report("Building better-sqlite3 and fetching the embedding model")
-            _step(["npm", "rebuild", "better-sqlite3"], home())
-            _step(["node", "--input-type=module", "--eval", _LOAD_REASONINGBANK], home())
-            (home() / _HAS_REASONINGBANK).touch()
+        wanted = {*extras, *(extra for extra in get_args(Extra) if _was_asked_for(extra))}
+        if "reasoningbank" in wanted and major > _NEWEST_NODE_FOR_SQLITE:
+            problem = (
+                "The agentic-flow backend needs better-sqlite3, which supports Node 20 to "
+                f"{_NEWEST_NODE_FOR_SQLITE}, not {major}. The embedded backend needs no Node."
+            )
+            if "reasoningbank" in extras:
+                raise AgentError(problem, "not_installed")
+            report(problem)
+            wanted.remove("reasoningbank")
+        if not is_installed(*wanted) or is_outdated() or not _works(wanted):
+            size = f"with {' and '.join(sorted(wanted))}" if wanted else "31 MB"
+            report(f"Installing agentic-flow {TESTED_VERSION} ({size}) in {home()}")
+            _install_tree(wanted, report)
 
 
 def uninstall(report: Callable[[str], None] = print) -> list[Path]:
     """Remove what was installed, and nothing else in the cache folder."""
     with _exclusive(report):
-        ours = [path for path in (home(), _staging(), model_dir()) if path.exists()]
+        ours = [path for path in (home(), _staging(), _replaced(), model_dir()) if path.exists()]
         for path in ours:
             _remove(path)
     return ours
 
 
-def _install_tree() -> None:
+def _install_tree(extras: Collection[Extra], report: Callable[[str], None]) -> None:
     """Build beside the final place and rename, so that a half-built tree is never used."""
     staging = _staging()
     _remove(staging)
-    staging.mkdir()
+    _remove(_replaced())
     try:
-        for name in ("package.json", "package-lock.json"):
-            shutil.copyfile(_MANIFESTS / name, staging / name)
-        _step(["npm", "ci", "--ignore-scripts", "--no-audit", "--no-fund"], staging)
-        _check_start(staging)
-        (staging / _COMPLETE).touch()
-        _remove(home())
+        shutil.copytree(_MANIFESTS, staging, copy_function=shutil.copyfile)
+        workspaces = ["--include-workspace-root", *(f"--workspace={name}" for name in extras)]
+        flags = ["--ignore-scripts", "--no-audit", "--no-fund"]
+        _step(["npm", "ci", *flags, *(workspaces if extras else ["--workspaces=false"])], staging)
+        if "reasoningbank" in extras:
+            report("Building better-sqlite3, which can take minutes, and fetching its model")
+            _step(["npm", "rebuild", "better-sqlite3"], staging)
+        _exercise(staging, extras)
+        for extra in extras:
+            (staging / f".{extra}").touch()
+        (staging / _COMPLETE).write_text(_lock_digest())
+        if home().exists():
+            home().rename(_replaced())
         staging.rename(home())
     finally:
         shutil.rmtree(staging, ignore_errors=True)
+    _remove(_replaced())
+
+
+def _was_asked_for(extra: Extra) -> bool:
+    return (home() / f".{extra}").exists()
+
+
+def _lock_digest() -> str:
+    return hashlib.sha256((_MANIFESTS / "package-lock.json").read_bytes()).hexdigest()
 
 
 def _staging() -> Path:
     return home().with_name(f"{home().name}.partial")
+
+
+def _replaced() -> Path:
+    return home().with_name(f"{home().name}.replaced")
 
 
 def _remove(tree: Path) -> None:
@@ -114,31 +166,34 @@ def _remove(tree: Path) -> None:
         shutil.rmtree(tree)
 
 
-def _check_start(tree: Path) -> None:
-    _step(["node", f"{_DIST}/cli-proxy.js", "--version"], tree)
+def _exercise(tree: Path, extras: Collection[Extra]) -> None:
+    """Load what runs will load. A native build made for another Node fails here."""
+    _step(["node", _ENTRY, "--version"], tree)
+    _step(["node", _ENTRY, *args.list_agents()], tree, child_environment(os.environ, Access()))
+    for extra in extras:
+        _step(["node", "--input-type=module", "--eval", _PROBES[extra]], tree)
 
 
-def _starts(tree: Path) -> bool:
+def _works(extras: Collection[Extra]) -> bool:
     try:
-        _check_start(tree)
+        _exercise(home(), extras)
     except AgentError:
         return False
     return True
 
 
-def _step(args: list[str], cwd: Path) -> None:
+def _step(words: list[str], cwd: Path, env: Mapping[str, str] = os.environ) -> None:
     try:
-        finished = run(Command(args, cwd=cwd), Deadline(3600))
+        finished = run(Command(words, env=env, cwd=cwd), Deadline(_STEP_SECONDS))
     except FileNotFoundError:
-        raise AgentError(f"{args[0]} is not on PATH. {_NODE_REMEDY}", "not_installed") from None
+        raise AgentError(f"{words[0]} is not on PATH. {_NODE_REMEDY}", "not_installed") from None
     if finished.exit_code != 0:
-        detail = "\n".join(
-            [line for line in finished.stderr.splitlines() if " warn " not in line][:15]
-        )
+        lines = (finished.stderr or finished.stdout).splitlines()
+        detail = "\n".join([line for line in lines if " warn " not in line][:_MOST_ERROR_LINES])
         raise AgentError(
-            f"`{' '.join(args[:2])}` failed. Fix the cause and run `claude-flow setup`.\n{detail}",
+            f"`{' '.join(words[:2])}` failed. Fix the cause and run `claude-flow setup`.\n{detail}",
             "not_installed",
-            command=args,
+            command=words,
             exit_code=finished.exit_code,
             stderr=finished.stderr,
         )

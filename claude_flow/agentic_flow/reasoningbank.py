@@ -2,17 +2,17 @@
 
 import builtins
 import json
-from dataclasses import asdict
 from typing import Any, TypeVar
 
 from claude_flow._model import Model
 from claude_flow.agentic_flow import args
 from claude_flow.agentic_flow.client import AgenticFlow, parse
 from claude_flow.agentic_flow.retry import with_retries
-from claude_flow.memory import checks, learning, trajectory_store
-from claude_flow.memory.bank import ReasoningBank, advised
-from claude_flow.memory.lesson import Lesson
-from claude_flow.memory.models import (
+from claude_flow.memory import checks
+from claude_flow.memory.lessons.backend import EmbeddedBackend
+from claude_flow.memory.lessons.bank import advised
+from claude_flow.memory.lessons.lesson import Lesson
+from claude_flow.memory.lessons.models import (
     BankStats,
     Consolidation,
     Learned,
@@ -21,7 +21,7 @@ from claude_flow.memory.models import (
     Sort,
     Trajectory,
 )
-from claude_flow.process.lifecycle import Deadline
+from claude_flow.process.deadline import Deadline
 
 T = TypeVar("T")
 
@@ -45,11 +45,11 @@ class _Row(Model):
         return Lesson.from_row(tuple(columns)).to_memory(score=score, why=why)
 
 
-class AgenticFlowBank:
-    """Works on the file of `local`, which creates it, checks its format and lends its lock."""
+class AgenticFlowBackend:
+    """Works on the file of `local`, which also decides what each run teaches."""
 
     def __init__(
-        self, flow: AgenticFlow, local: ReasoningBank, deadline: Deadline | None = None
+        self, flow: AgenticFlow, local: EmbeddedBackend, deadline: Deadline | None = None
     ) -> None:
         self._flow, self._local, self._deadline = flow, local, deadline
 
@@ -62,8 +62,8 @@ class AgenticFlowBank:
         k, floor = checks.count("k", k), checks.fraction("min_confidence", min_confidence)
         if not (k and query.strip() and self._local.path.exists()):
             return []
-        query = learning.compact_task(query, scrubbing=self._local._scrubbing)
-        options = {"k": k, "domain": self._local._name("domain", domain), "min_confidence": floor}
+        query = self._local.stored_task(query)
+        options = {"k": k, "domain": self._local.stored_domain(domain), "min_confidence": floor}
         rows = self._call("retrieve", list[_Row], {"query": query}, **options)
         return [row.to_memory() for row in rows]
 
@@ -72,7 +72,7 @@ class AgenticFlowBank:
     ) -> builtins.list[Memory]:
         if not self._local.list(sort, min(limit, 1), domain):
             return []
-        options = {"sort": sort, "limit": limit, "domain": self._local._name("domain", domain)}
+        options = {"sort": sort, "limit": limit, "domain": self._local.stored_domain(domain)}
         return [row.to_memory() for row in self._call("list", list[_Row], None, **options)]
 
     def consolidate(self, *, dry_run: bool = False) -> Consolidation:
@@ -85,23 +85,18 @@ class AgenticFlowBank:
             return self._local.stats()
         return advised(self._call("status", BankStats))
 
-    def _learn(self, run: Trajectory) -> Learned:
-        drafts = learning.drafts(run)
-        record = {
-            "trajectory": trajectory_store.as_row(run),
-            "lessons": [asdict(draft) for draft in drafts],
-            "used": run.used,
-        }
-        lessons = [row.to_memory() for row in self._call("learn", list[_Row], record)]
-        fresh = {draft.id for draft in drafts}
-        return Learned(lessons=lessons, new=[each.id for each in lessons if each.id in fresh])
+    def learn(self, run: Trajectory) -> Learned:
+        learned = self._local.learn(run)
+        if learned.lessons:
+            self._call("learn", list[_Row], {"ids": [lesson.id for lesson in learned.lessons]})
+        return learned
 
     def _call(self, subcommand: str, shape: type[T], stdin: object = None, **options: Any) -> T:
         arguments = args.reasoningbank(subcommand, self._local.path, **options)
         deadline = self._deadline or Deadline(_PATIENCE_SECONDS)
         self._local.initialize()
-        with self._local._database.exclusive():
+        with self._local.exclusive():
             reply = with_retries(
-                lambda: self._flow.call(arguments, deadline, stdin=json.dumps(stdin)), deadline
+                lambda: self._flow.call(arguments, deadline, json.dumps(stdin)), deadline
             )
         return parse(reply, shape)

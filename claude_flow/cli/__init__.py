@@ -1,6 +1,5 @@
 """The `claude-flow` command. Each command imports what it needs, so that all start quickly."""
 
-import gc
 import logging
 import os
 import signal
@@ -30,7 +29,6 @@ cli.add_command(system.mcp)
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # Imports make many objects and no garbage.
     terminal.prepare()
     logging.getLogger("claude_flow").addHandler(terminal.LogHandler())
     logging.getLogger("claude_flow").setLevel(logging.INFO)
@@ -51,5 +49,4 @@ def main() -> None:
     except (ClaudeFlowError, OSError) as error:
         terminal.note(f"Error: {error}")
         code = 2 if isinstance(error, InvalidInputError) else 1
-    gc.freeze()  # Or exiting would spend a tenth of a quick command looking for garbage.
     sys.exit(code)

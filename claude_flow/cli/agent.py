@@ -20,10 +20,11 @@ def agent() -> None:
 @agent.command()
 @click.argument("agent")
 @click.argument("task")
-@click.option("--provider", help="anthropic, openrouter, gemini, ollama or onnx.")
+@click.option("--provider", help="anthropic, openai, openrouter, gemini, ollama or onnx.")
 @click.option("--model", help="The provider's name for the model.")
+@click.option("--base-url", metavar="URL", help="The provider's endpoint, such as a local server.")
 @click.option("--temperature", type=float, help="0 to 1 on anthropic, 0 to 2 elsewhere.")
-@click.option("--max-tokens", type=int, help="Longest answer, in tokens. [4096]")
+@click.option("--max-tokens", type=int, help="Longest answer, in tokens.")
 @click.option("--format", "--output-format", "output_format", help="text, markdown or json.")
 @click.option("--stream", is_flag=True, help="Print the answer as it arrives.")
 @click.option("--verbose", is_flag=True, help="Show agentic-flow's own output on stderr.")
@@ -45,13 +46,15 @@ def agent() -> None:
 def run(task: str, quiet: bool, no_learning: bool, memory_backend: str, **flags: Any) -> None:
     """Give TASK to AGENT. A TASK of - is read from stdin."""
     from claude_flow.cli.run_report import run_and_report
-    from claude_flow.models import MAX_TASK_BYTES, parse_options
+    from claude_flow.options import MAX_TASK_BYTES, parse_options
 
     task = text_or_stdin(task, MAX_TASK_BYTES)
     options = parse_options(flags, {"task": task, "memory_learning": not no_learning})
     if isinstance(options.verify, list) and not shutil.which(options.verify[0]):
         raise InvalidInputError(f"--verify: there is no program {options.verify[0]!r}.")
-    ensure_installed(reasoningbank=memory_backend == "agentic-flow")
+    ensure_installed()
+    if memory_backend == "agentic-flow":
+        ensure_installed("reasoningbank")
     result = run_and_report(options, quiet=quiet, memory_backend=memory_backend)
     terminal.report(result.to_dict())
     if not result.success:
@@ -62,8 +65,8 @@ def run(task: str, quiet: bool, no_learning: bool, memory_backend: str, **flags:
 @click.option("--source", type=click.Choice(["all", "package", "local"]), default="all")
 def agents(source: str) -> None:
     """List the agents that can run. Local ones are in .claude/agents."""
+    from claude_flow.agentic_flow.catalogue import explain_skipped
     from claude_flow.agentic_flow.client import AgenticFlow
-    from claude_flow.agentic_flow.replies import explain_skipped
 
     ensure_installed()
     catalogue = AgenticFlow().catalogue()

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from claude_flow._files import encoding_of
+from claude_flow._files import decode
 from claude_flow.errors import InvalidInputError
 
 BACKENDS = click.Choice(["embedded", "agentic-flow"])
@@ -54,7 +54,7 @@ def _is_prose(arg: str) -> bool:
 def store_options(db: str | None) -> tuple[Path, bool]:
     """The database's path, and whether to scrub, by the flag, the environment and the settings."""
     from claude_flow.memory.location import locate
-    from claude_flow.settings import ProviderManager
+    from claude_flow.settings.manager import ProviderManager
 
     config = ProviderManager().get_config().reasoningbank
     return locate(db, setting=config.database), config.pii_scrubbing
@@ -68,6 +68,6 @@ def text_or_stdin(value: str, limit: int = 2**20) -> str:
     if len(data) == 2 * limit + 4:
         raise InvalidInputError(f"Standard input is over the limit of {limit // 2**20} MB.")
     try:
-        return data.decode(encoding_of(data))
+        return decode(data)
     except UnicodeError as error:
         raise InvalidInputError(f"Standard input is not UTF-8 text: {error}") from None

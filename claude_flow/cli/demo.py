@@ -16,7 +16,7 @@ from claude_flow.cli.commands import Command
 from claude_flow.cli.setup import ensure_installed
 
 if TYPE_CHECKING:
-    from claude_flow.models import AgentExecutionResult
+    from claude_flow.result import AgentExecutionResult
     from claude_flow.testing import Request, Response
 
 _RULE = "In this project every table name starts with shop_."
@@ -36,7 +36,7 @@ _STORY = (
 def demo(provider: str | None, model: str | None) -> None:
     """Watch an agent learn from a failed check. Needs no key."""
     from claude_flow.cli.run_report import run_and_report
-    from claude_flow.models import parse_options
+    from claude_flow.options import parse_options
 
     parse_options({"agent": "coder", "task": "-", "provider": provider, "model": model}, {})
     terminal.say(

@@ -1,23 +1,32 @@
-"""The checks behind `claude-flow doctor`."""
+"""The checks behind `claude-flow doctor`. A check is `ok` only for what it has really done."""
 
 import os
 import shutil
-from collections.abc import Callable
+import sqlite3
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
 from claude_flow.agentic_flow import args, install
+from claude_flow.agentic_flow.access import PROVIDERS, find_access
+from claude_flow.agentic_flow.catalogue import Catalogue, explain_skipped
 from claude_flow.agentic_flow.client import AgenticFlow, parse
-from claude_flow.agentic_flow.environment import KEYS, find_access
-from claude_flow.agentic_flow.replies import Catalogue, explain_skipped
+from claude_flow.agentic_flow.reasoningbank import AgenticFlowBackend
 from claude_flow.cli.commands import store_options
 from claude_flow.errors import ClaudeFlowError
-from claude_flow.memory.database import Database
-from claude_flow.memory.lesson_schema import LESSONS
-from claude_flow.memory.note_store import NOTES
-from claude_flow.process.lifecycle import Deadline
-from claude_flow.settings import ProviderManager
+from claude_flow.executor.blocking import AgentExecutor
+from claude_flow.memory.lessons.backend import EmbeddedBackend
+from claude_flow.memory.lessons.bank import ReasoningBank
+from claude_flow.memory.lessons.tables import LESSONS
+from claude_flow.memory.notes.note_store import NOTES
+from claude_flow.memory.sqlite.database import Database
+from claude_flow.process.deadline import Deadline
+from claude_flow.process.lifecycle import check_temporary_folder
+from claude_flow.settings.manager import ProviderManager
+from claude_flow.testing import ScriptedProvider
 
 Status = Literal["ok", "note", "problem"]
 
@@ -32,8 +41,11 @@ def examine(db: str | None) -> list[Finding]:
     checks: dict[str, Callable[[], tuple[Status, str]]] = {
         "Node": lambda: ("ok", install.node_version(os.environ)),
         "agentic-flow": _agentic_flow,
+        "A run": _a_run,
+        "Memory": _memory,
+        "agentic-flow backend": _backend,
         "Settings": _settings,
-        **{name: partial(_key, provider) for provider, name in KEYS.items()},
+        **{names.keys[0]: partial(_key, provider) for provider, names in PROVIDERS.items()},
         "Database": partial(_database, db),
         "Command": _shadowing,
     }
@@ -50,9 +62,46 @@ def _agentic_flow() -> tuple[Status, str]:
     reply = AgenticFlow().call(args.list_agents(), Deadline(60))
     catalogue = parse(reply, Catalogue)
     where = os.environ.get(install.COMMAND_VARIABLE) or install.home()
-    concerns = reply.warnings + explain_skipped(catalogue.skipped)
+    concerns = [*reply.warnings, *explain_skipped(catalogue.skipped)]
+    if where == install.home() and install.is_outdated():
+        concerns.append("It is an earlier install. `claude-flow setup` replaces it, freeing space.")
     detail = f"{reply.version} at {where}, with {len(catalogue.agents)} agents."
     return "note" if concerns else "ok", " ".join([detail, *concerns])
+
+
+def _a_run() -> tuple[Status, str]:
+    with ScriptedProvider() as model, _scratch() as folder:
+        executor = AgentExecutor(env=model.env, cwd=folder, settings=folder / "settings.json")
+        for provider in PROVIDERS:
+            executor.execute(
+                {"agent": "coder", "task": "Hi", "provider": provider}
+            ).raise_for_error()
+    return "ok", "each provider's request reached a scripted model on loopback"
+
+
+def _memory() -> tuple[Status, str]:
+    with ReasoningBank(":memory:", semantic=False) as bank:
+        bank.add("Rotate the logs", "Use logrotate.")
+        if not bank.retrieve("Rotate the logs"):
+            return "problem", "a lesson that was stored could not be found"
+    return "ok", f"a lesson was stored and found, with SQLite {sqlite3.sqlite_version}"
+
+
+def _backend() -> tuple[Status, str]:
+    if not install.is_installed("reasoningbank"):
+        return "note", "not installed. It is optional: `claude-flow setup --reasoningbank` adds it"
+    with _scratch() as folder:
+        local = EmbeddedBackend(folder / "memory.db", semantic=False)
+        local.add("Rotate the logs", "Use logrotate.")
+        AgenticFlowBackend(AgenticFlow(), local).retrieve("Rotate the logs")
+    return "ok", "it loaded its model and searched a scratch database"
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    check_temporary_folder()
+    with TemporaryDirectory(prefix="claude-flow-doctor-") as folder:
+        yield Path(folder)
 
 
 def _settings() -> tuple[Status, str]:
@@ -66,8 +115,7 @@ def _key(provider: str) -> tuple[Status, str]:
     access = find_access(provider, os.environ, saved, Path.cwd())
     if access.source is None:
         return "note", access.warning or "not set"
-    detail = f"set, from {access.source}."
-    return ("note", f"{detail} {access.warning}") if access.warning else ("ok", detail)
+    return "note", f"set, from {access.source}, but not tried. {access.warning or ''}".strip()
 
 
 def _database(db: str | None) -> tuple[Status, str]:

@@ -11,9 +11,8 @@ from claude_flow.cli.setup import ensure_installed
 from claude_flow.errors import ClaudeFlowError, InvalidInputError
 
 if TYPE_CHECKING:
-    from claude_flow.agentic_flow.reasoningbank import AgenticFlowBank
-    from claude_flow.memory.bank import ReasoningBank
-    from claude_flow.memory.models import Memory
+    from claude_flow.memory.lessons.backend import EmbeddedBackend, LessonBackend
+    from claude_flow.memory.lessons.models import Memory
 
 _backend_option = click.option("--backend", type=BACKENDS, default="embedded")
 
@@ -23,21 +22,21 @@ def memory() -> None:
     """Inspect and correct the lessons that agents have learned."""
 
 
-def _bank(db: str | None) -> "ReasoningBank":
-    from claude_flow.memory.bank import ReasoningBank
+def _bank(db: str | None) -> "EmbeddedBackend":
+    from claude_flow.memory.lessons.backend import EmbeddedBackend
 
     path, scrub = store_options(db)
-    return ReasoningBank(path, scrub=scrub)
+    return EmbeddedBackend(path, scrub=scrub)
 
 
-def _backend(db: str | None, backend: str) -> "ReasoningBank | AgenticFlowBank":
+def _backend(db: str | None, backend: str) -> "LessonBackend":
     if backend == "embedded":
         return _bank(db)
     from claude_flow.agentic_flow.client import AgenticFlow
-    from claude_flow.agentic_flow.reasoningbank import AgenticFlowBank
+    from claude_flow.agentic_flow.reasoningbank import AgenticFlowBackend
 
-    ensure_installed(reasoningbank=True)
-    return AgenticFlowBank(AgenticFlow(), _bank(db))
+    ensure_installed("reasoningbank")
+    return AgenticFlowBackend(AgenticFlow(), _bank(db))
 
 
 @memory.command()

@@ -10,8 +10,8 @@ from claude_flow.cli.commands import Group, database_option, store_options, text
 from claude_flow.errors import ClaudeFlowError, InvalidInputError
 
 if TYPE_CHECKING:
-    from claude_flow.memory.models import MemoryEntry
-    from claude_flow.memory.notes import MemoryStore
+    from claude_flow.memory.notes.board import MemoryStore
+    from claude_flow.memory.notes.note import MemoryEntry
 
 _TYPES = "observation, result, skill, insight or error."
 _agent_option = click.option("--agent", "--agent-id", "agent_id", help="Only this agent's notes.")
@@ -23,7 +23,7 @@ def memory() -> None:
 
 
 def _store(db: str | None) -> "MemoryStore":
-    from claude_flow.memory.notes import MemoryStore
+    from claude_flow.memory.notes.board import MemoryStore
 
     path, scrub = store_options(db)
     return MemoryStore(path, scrub=scrub)

@@ -1,12 +1,17 @@
 """A run as the terminal shows it: what was recalled, the answer, and what was learned."""
 
 import sys
-import threading
 from typing import Any
 
 from claude_flow.cli import terminal
-from claude_flow.executor.blocking import AgentExecutor
-from claude_flow.models import AgentExecutionOptions, AgentExecutionResult
+from claude_flow.cli.setup import ensure_installed
+from claude_flow.executor.blocking import PlanningExecutor
+from claude_flow.executor.run import run
+from claude_flow.hooks import HookPayload, PreAgentExecute
+from claude_flow.options import AgentExecutionOptions
+from claude_flow.process.deadline import Cancellation
+from claude_flow.process.runners import choose_runner
+from claude_flow.result import AgentExecutionResult
 
 
 def run_and_report(
@@ -14,9 +19,12 @@ def run_and_report(
 ) -> AgentExecutionResult:
     with terminal.Progress() as progress:
         view = _View(options, progress, quiet)
-        run = AgentExecutor(view, **executor)._prepare(options, {})
+        # Naming a runner asks for one process per call. A worker would serve just this run.
+        job = PlanningExecutor(view, runner=choose_runner(None), **executor).plan(options, {})
+        if job.target.provider == "onnx":
+            ensure_installed("onnx")
         try:
-            result = run(threading.Event(), view.write if options.stream else None)
+            result = run(job, Cancellation(), view.write if options.stream else None)
         except KeyboardInterrupt as interrupt:
             if partial := getattr(interrupt, "result", None):
                 view.finish(partial)
@@ -35,8 +43,8 @@ class _View:
         self._options, self._progress, self._quiet = options, progress, quiet
         self._last_written = ""
 
-    def trigger(self, event: str, payload: Any) -> None:
-        if event != "pre-agent-execute":
+    def trigger(self, event: str, payload: HookPayload) -> None:
+        if not isinstance(payload, PreAgentExecute):
             return
         if payload.memory_enabled:
             self._status(f"🧠 Retrieved {len(payload.memories)} relevant memories")

@@ -1,23 +1,27 @@
 """`claude-flow setup`, and the same install on first use."""
 
 import os
+from typing import TYPE_CHECKING
 
 import click
 
 from claude_flow.cli import terminal
 from claude_flow.cli.commands import Command
 
+if TYPE_CHECKING:
+    from claude_flow.agentic_flow.install import Extra
 
-def ensure_installed(*, reasoningbank: bool = False) -> None:
+
+def ensure_installed(*extras: "Extra") -> None:
     """Install the pinned agentic-flow on first use, unless the user has named their own."""
     from claude_flow.agentic_flow import install
 
     own = os.environ.get(install.COMMAND_VARIABLE)
-    if not own and not install.is_installed(reasoningbank=reasoningbank):
-        _install(reasoningbank)
+    if not own and not install.is_installed(*extras):
+        _install(*extras)
 
 
-def _install(reasoningbank: bool) -> None:
+def _install(*extras: "Extra") -> None:
     from claude_flow.agentic_flow import install
 
     with terminal.Progress() as progress:
@@ -25,16 +29,17 @@ def _install(reasoningbank: bool) -> None:
         def step(message: str) -> None:
             progress.stop()
             terminal.note(message)
-            progress.start("This takes a minute or two")
+            progress.start("Installing")
 
-        install.install(reasoningbank=reasoningbank, report=step)
+        install.install(*extras, report=step)
 
 
 @click.command(cls=Command)
 @click.option("--reasoningbank", is_flag=True, help="Add what the agentic-flow backend needs.")
+@click.option("--onnx", is_flag=True, help="Add what the onnx provider needs.")
 @click.option("--remove", is_flag=True, help="Delete what was installed. Memory is kept.")
-def setup(reasoningbank: bool, remove: bool) -> None:
-    """Install the pinned agentic-flow, or repair it."""
+def setup(reasoningbank: bool, onnx: bool, remove: bool) -> None:
+    """Install the pinned agentic-flow, repair it, or replace an older and larger install."""
     from claude_flow.agentic_flow import TESTED_VERSION, install
 
     if remove:
@@ -42,6 +47,7 @@ def setup(reasoningbank: bool, remove: bool) -> None:
         lines = [f"Removed {path}" for path in removed] or ["Nothing is installed."]
         terminal.report({"removed": removed}, *lines)
         return
-    _install(reasoningbank)
+    asked: dict[Extra, bool] = {"reasoningbank": reasoningbank, "onnx": onnx}
+    _install(*(extra for extra, wanted in asked.items() if wanted))
     data = {"version": TESTED_VERSION, "path": str(install.home())}
     terminal.report(data, f"✅ agentic-flow {TESTED_VERSION} is ready in {install.home()}")

@@ -12,7 +12,7 @@ from claude_flow.errors import ClaudeFlowError
 @click.command(cls=Command)
 @database_option
 def doctor(db: str | None) -> None:
-    """Check Node, agentic-flow, keys, settings and the database. Changes nothing."""
+    """Try a run and the memory, and check keys and settings. Costs and changes nothing."""
     from claude_flow.cli.doctor import examine
 
     findings = examine(db)

@@ -28,7 +28,7 @@ def safe(text: str) -> str:
 
 
 def one_line(text: str, limit: int = 100) -> str:
-    from claude_flow.memory.text import headline
+    from claude_flow.memory.search.text import headline
 
     return safe(headline(text, limit))
 

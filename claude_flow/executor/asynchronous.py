@@ -2,19 +2,18 @@
 
 import asyncio
 import functools
-import threading
 from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 
 from claude_flow._files import StrPath
-from claude_flow.executor.blocking import AgentExecutor
-from claude_flow.executor.loop import with_result
+from claude_flow.executor.blocking import AgentExecutor, PlanningExecutor
+from claude_flow.executor.interruption import with_result
 from claude_flow.executor.streams import WIND_DOWN_SECONDS, AsyncStream, beside_loop
 from claude_flow.hooks import HooksManager
-from claude_flow.models import Backend, Options
-from claude_flow.process.lifecycle import cancellation
+from claude_flow.options import Backend, Options, RunOptions
+from claude_flow.process.deadline import Cancellation, cancellation
 from claude_flow.process.runners import CommandSpec, Runner
-from claude_flow.settings import ProviderManager
+from claude_flow.settings.manager import ProviderManager
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -23,11 +22,11 @@ T = TypeVar("T")
 def _awaitable(
     method: Callable[Concatenate[AgentExecutor, P], T],
 ) -> Callable[Concatenate["AsyncAgentExecutor", P], Coroutine[Any, Any, T]]:
-    """Cancelling ends the method's children, and waits for that before it is passed on."""
+    """Cancelling ends the method's calls, and waits for that before it is passed on."""
 
     @functools.wraps(method)
     async def call(self: "AsyncAgentExecutor", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        cancel = threading.Event()
+        cancel = Cancellation()
 
         def work() -> T:
             cancellation.set(cancel)
@@ -47,7 +46,10 @@ def _awaitable(
 
 
 class AsyncAgentExecutor:
-    """`AgentExecutor` for asyncio, and the drop-in for claude-flow's JS executor."""
+    """`AgentExecutor` for asyncio, and the drop-in for claude-flow's JS executor.
+
+    It takes the same arguments, and has the same methods as coroutines.
+    """
 
     def __init__(
         self,
@@ -60,7 +62,7 @@ class AsyncAgentExecutor:
         cwd: StrPath | None = None,
         env: Mapping[str, str] | None = None,
     ) -> None:
-        self._executor = AgentExecutor(
+        self._executor = PlanningExecutor(
             hooks_manager,
             command=command,
             runner=runner,
@@ -70,10 +72,17 @@ class AsyncAgentExecutor:
             env=env,
         )
 
-    def stream(self, options: Options | None = None, /, **more: Any) -> AsyncStream:
-        """Iterate over the answer as it arrives, then read `.result`."""
-        return AsyncStream(self._executor._prepare(options, more))
+    def stream(self, options: Options | None = None, /, **more: Unpack[RunOptions]) -> AsyncStream:
+        """Iterate over the answer as it arrives, then read `.result`. Takes what `execute` does."""
+        return AsyncStream(self._executor.plan(options, more))
 
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.close()
+
+    close = _awaitable(AgentExecutor.close)
     execute = _awaitable(AgentExecutor.execute)
     feedback = _awaitable(AgentExecutor.feedback)
     execute_many = executeMany = _awaitable(AgentExecutor.execute_many)
@@ -87,6 +96,7 @@ class AsyncAgentExecutor:
 
 
 def create_executor(hooks_manager: HooksManager | None = None) -> AsyncAgentExecutor:
+    """An `AsyncAgentExecutor` with this `hooks_manager`, as in JavaScript."""
     return AsyncAgentExecutor(hooks_manager)
 
 

@@ -1,29 +1,30 @@
 """`AgentExecutor`."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 from claude_flow._files import StrPath
-from claude_flow._model import Model, Record
+from claude_flow._model import Model, checked
+from claude_flow.agentic_flow.catalogue import AgentInfo
 from claude_flow.agentic_flow.client import AgenticFlow
-from claude_flow.agentic_flow.replies import AgentInfo
-from claude_flow.config import ReasoningBankConfig
+from claude_flow.agentic_flow.pool import pool
 from claude_flow.errors import InvalidInputError
-from claude_flow.executor import remembering
-from claude_flow.executor.job import Job, make_job
-from claude_flow.executor.loop import Run, with_result
-from claude_flow.executor.memories import Memories
+from claude_flow.executor import batch, remembering
+from claude_flow.executor.job import Job, Planner
+from claude_flow.executor.memory_switch import MemorySwitch, RunMemory
+from claude_flow.executor.run import run
 from claude_flow.executor.streams import Stream
 from claude_flow.hooks import HooksManager
-from claude_flow.memory import learning
-from claude_flow.memory.models import Consolidation, Memory
-from claude_flow.models import AgentExecutionResult, Backend, Options, parse_options
-from claude_flow.process.lifecycle import cancel_event
+from claude_flow.memory.files import close_shared
+from claude_flow.memory.lessons import teaching
+from claude_flow.memory.lessons.models import Consolidation, Memory, MemoryStats, Trajectory
+from claude_flow.options import Backend, Options, RunOptions, parse_options
+from claude_flow.process.deadline import current_cancellation
 from claude_flow.process.runners import CommandSpec, Runner, split_command
-from claude_flow.settings import ProviderManager
+from claude_flow.result import AgentExecutionResult
+from claude_flow.settings.config import ReasoningBankConfig
+from claude_flow.settings.manager import ProviderManager
 
 Source = Literal["all", "package", "local"]
 
@@ -34,11 +35,24 @@ class _RetrieveOptions(Model, extra="forbid"):
     min_confidence: float | None = None
 
 
-class AgentExecutor:
-    """Runs agents through agentic-flow. One executor can serve many threads.
+class _RetrieveKeywords(TypedDict, total=False):
+    k: int | None
+    domain: str | None
+    min_confidence: float | None
+    minConfidence: float | None
 
-    `command` starts agentic-flow, `settings` replaces `~/.claude/settings.json`, and `env` is laid
-    over this process's environment.
+
+class AgentExecutor:
+    """Runs agents through agentic-flow. It is cheap to make, and threads can share one.
+
+    Args:
+        hooks_manager: Hears of each run before it starts and when it ends.
+        command: Starts agentic-flow, in place of the pinned copy. Each call gets its own process.
+        runner: Starts child processes. With one, each call gets its own process.
+        memory_backend: Who keeps the lessons: this process, or agentic-flow's own library.
+        settings: The settings, or their file, in place of `~/.claude/settings.json`.
+        cwd: Where to look for local agents, `.env` and the memory.
+        env: Variables to lay over this process's own.
     """
 
     def __init__(
@@ -58,75 +72,78 @@ class AgentExecutor:
             raise InvalidInputError("env must map text to text.")
         if not isinstance(settings, ProviderManager):
             settings = ProviderManager(settings)
-        self._hooks = hooks_manager
-        self._flow = AgenticFlow(args, runner, folder, env)
-        self._settings = settings
-        self._memories = Memories(self._flow, memory_backend)
+        flow = AgenticFlow(args, runner, folder, env)
+        self._planner = Planner(flow, settings, hooks_manager, MemorySwitch(flow, memory_backend))
 
-    def execute(self, options: Options | None = None, /, **more: Any) -> AgentExecutionResult:
-        """Run an agent. Raises only for invalid options: a failed run is a result."""
-        return self._prepare(options, more)(cancel_event())
+    def execute(
+        self, options: Options | None = None, /, **more: Unpack[RunOptions]
+    ) -> AgentExecutionResult:
+        """Run an agent. Raises only for invalid options: a failed run is a result.
+
+        Args:
+            options: A mapping or an `AgentExecutionOptions`. It needs `agent` and `task`.
+            more: Options as keywords, which take precedence.
+        """
+        return run(self._planner.plan(parse_options(options, more)), current_cancellation())
 
     def execute_many(
         self, options: Iterable[Options], concurrency: int = 4
     ) -> list[AgentExecutionResult]:
-        """Results in the order given. Every item is validated before any is run."""
+        """Run several, and return their results in the order given.
+
+        Args:
+            options: The options of each run. All are validated before any is run.
+            concurrency: How many run at once.
+        """
         if not isinstance(concurrency, int) or concurrency < 1:
             raise InvalidInputError("concurrency must be a whole number, 1 or more.")
-        jobs, cancel = [], cancel_event()
-        for position, item in enumerate(options):
-            try:
-                jobs.append(self._job(item, {}))
-            except InvalidInputError as error:
-                raise InvalidInputError(f"Item {position}: {error}") from None
+        jobs = batch.plan_all(self._planner, options)
+        return batch.run_all(jobs, concurrency, current_cancellation())
 
-        def start(run: Run) -> AgentExecutionResult | None:
-            return None if cancel.is_set() else run(cancel)
-
-        def results() -> list[AgentExecutionResult]:
-            return [result for future in futures if (result := future.result())]
-
-        with ThreadPoolExecutor(concurrency) as pool:
-            futures = [pool.submit(copy_context().run, start, self._ready(job)) for job in jobs]
-            try:
-                return results()
-            except KeyboardInterrupt as interrupt:
-                cancel.set()
-                raise with_result(interrupt, results()) from None
-            except BaseException:
-                cancel.set()
-                raise
-
-    def stream(self, options: Options | None = None, /, **more: Any) -> Stream:
-        """Iterate over the answer as it arrives, then read `.result`."""
-        return Stream(self._prepare(options, more))
+    def stream(self, options: Options | None = None, /, **more: Unpack[RunOptions]) -> Stream:
+        """Iterate over the answer as it arrives, then read `.result`. Takes what `execute` does."""
+        return Stream(self._planner.plan(parse_options(options, more)))
 
     def list_agents(self, source: Source | None = None) -> list[str]:
-        """The names of the agents that can run."""
+        """The names of the agents that can run. `source` keeps to packaged or to local ones."""
         if source not in (None, "all", "package", "local"):
             raise InvalidInputError("source must be one of all, package, local.")
-        agents = self._flow.catalogue().agents
+        agents = self._planner.flow.catalogue().agents
         return sorted(agent.name for agent in agents if source in (None, "all", agent.source))
 
     def get_agent_info(self, name: str) -> AgentInfo | None:
-        """None if no agent has this name."""
-        return next((agent for agent in self._flow.catalogue().agents if agent.name == name), None)
+        """The agent called `name`, with its system prompt, or None if there is none."""
+        agents = self._planner.flow.catalogue().agents
+        return next((agent for agent in agents if agent.name == name), None)
 
     def initialize_memory(self, db_path: StrPath | None = None) -> None:
-        """Create the database if need be, and turn memory on for later runs."""
-        self._memories.at(db_path, self._config()).lessons().initialize()
-        self._memories.turn_on(db_path)
+        """Create the database if need be, and turn memory on for later runs.
+
+        Args:
+            db_path: The database for those runs, in place of the usual one.
+        """
+        self._planner.memory.at(db_path, self._config()).backend().initialize()
+        self._planner.memory.turn_on(db_path)
 
     def retrieve_memories(
-        self, task: str, options: Mapping[str, Any] | None = None, /, **more: Any
+        self,
+        task: str,
+        options: Mapping[str, Any] | None = None,
+        /,
+        **more: Unpack[_RetrieveKeywords],
     ) -> list[Memory]:
-        """Lessons for a task, by `k`, `domain` and `min_confidence`. Empty while memory is off."""
-        asked, config = _RetrieveOptions._checked({**(options or {}), **more}), self._config()
-        if not (stores := self._memories.if_on(config)):
+        """The lessons that bear on a task, best first. Empty while memory is off.
+
+        Args:
+            task: The text to match.
+            options: `k`, `domain` and `min_confidence`, as for `ReasoningBank.retrieve`.
+            more: The same as keywords. The defaults come from the settings.
+        """
+        asked = checked(_RetrieveOptions, {**(options or {}), **more})
+        if not (memory := self._memory()):
             return []
-        k = remembering.given(asked.k, config.retrieval_k)
-        floor = remembering.given(asked.min_confidence, config.min_confidence)
-        return stores.lessons().retrieve(task, k, asked.domain, floor)
+        k, floor = self._config().limits(asked.k, asked.min_confidence)
+        return memory.backend().retrieve(task, k, asked.domain, floor)
 
     def learn_from_execution(
         self,
@@ -134,30 +151,57 @@ class AgentExecutor:
         result: AgentExecutionResult | Mapping[str, Any],
         memories: Sequence[Memory | Mapping[str, Any]] = (),
     ) -> list[str]:
-        """Learn from a result as `execute` does, and return the ids of any new lessons."""
-        config = self._config()
-        if not (stores := self._memories.if_on(config)):
+        """Learn from a run that was made elsewhere, and return the ids of any new lessons.
+
+        Args:
+            task_id: The id to record the run under, for later feedback.
+            result: Its result. A mapping needs `agent`, `task`, `success` and `output`.
+            memories: The lessons that it was shown.
+        """
+        if not (memory := self._memory()):
             return []
-        used = [memory["id"] for memory in memories]
-        result = AgentExecutionResult._checked(result)
-        run = remembering.trajectory(task_id, result, used, result.verified is not None)
-        learned = stores.lessons()._learn(learning.compact(run, scrubbing=config.pii_scrubbing))
-        remembering.count_task(stores, config)
+        result = checked(AgentExecutionResult, result)
+        facts = Trajectory(
+            **result.model_dump(include=Trajectory.model_fields.keys() - {"task_id", "verified"}),
+            task_id=task_id,
+            answer=result.output,
+            verified=result.verified is not None,
+            corrections=result.rejections,
+            used=[each["id"] for each in memories],
+        )
+        learned = memory.backend().learn(teaching.assess(facts, truncated=result.truncated))
+        remembering.count_task(memory, self._config())
         return learned.new
 
     def feedback(self, task_id: str, success: bool, note: str | None = None) -> list[Memory]:
-        """Correct an earlier run's verdict, and return its lessons as they now read."""
-        return self._memories.at(None, self._config()).bank.feedback(task_id, success, note)
+        """Correct an earlier run's verdict, as `ReasoningBank.feedback` does."""
+        bank = self._planner.memory.at(None, self._config()).file.lessons
+        return bank.feedback(task_id, success, note)
 
     def consolidate_memories(self, *, dry_run: bool = False) -> Consolidation | None:
-        """None while memory is off."""
-        stores = self._memories.if_on(self._config())
-        return stores.lessons().consolidate(dry_run=dry_run) if stores else None
+        """Merge, flag and prune lessons, or with `dry_run` only report. None if memory is off."""
+        memory = self._memory()
+        return memory.backend().consolidate(dry_run=dry_run) if memory else None
 
-    def get_memory_stats(self) -> Record:
-        if not (stores := self._memories.if_on(self._config())):
-            return Record(enabled=False, totalMemories=0)
-        return Record(enabled=True, **stores.lessons().stats().model_dump(by_alias=True))
+    def get_memory_stats(self) -> MemoryStats:
+        """The bank's size and health."""
+        if not (memory := self._memory()):
+            return MemoryStats(enabled=False, totalMemories=0)
+        return MemoryStats(enabled=True, **memory.backend().stats().model_dump(by_alias=True))
+
+    def close(self) -> None:
+        """End this process's idle workers and close its memory files. Runs under way go on.
+
+        This is optional: workers end when idle and at exit. A later call starts a new one.
+        """
+        pool.get().end_idle()
+        close_shared()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
 
     executeMany = execute_many
     listAgents = list_agents
@@ -169,14 +213,14 @@ class AgentExecutor:
     getMemoryStats = get_memory_stats
 
     def _config(self) -> ReasoningBankConfig:
-        return self._settings.get_config().reasoningbank
+        return self._planner.settings.get_config().reasoningbank
 
-    def _prepare(self, options: Options | None, more: Mapping[str, Any]) -> Run:
-        return self._ready(self._job(options, more))
+    def _memory(self) -> RunMemory | None:
+        return self._planner.memory.if_on(self._config())
 
-    def _job(self, options: Options | None, more: Mapping[str, Any]) -> Job:
-        return make_job(parse_options(options, more), self._settings, self._flow)
 
-    def _ready(self, job: Job) -> Run:
-        memory = self._memories.for_run(job.options, job.config.reasoningbank)
-        return Run(job, self._flow, self._hooks, None if job.problem else memory)
+class PlanningExecutor(AgentExecutor):
+    """For our other fronts, which start their runs themselves."""
+
+    def plan(self, options: Options | None, more: Mapping[str, Any]) -> Job:
+        return self._planner.plan(parse_options(options, more))

@@ -5,9 +5,13 @@ from collections.abc import Callable
 from pydantic import Field
 
 from claude_flow._model import Model
-from claude_flow.memory.models import Advice, Outcome, Trajectory
+from claude_flow.memory.lessons.models import Advice, Outcome, Trajectory
 from claude_flow.memory.prompt import quote
 
+Consult = Callable[[str, str], str]
+"""Given a system prompt and a prompt, returns the model's JSON."""
+
+_SECTION_CHARACTERS = 4000
 _JUDGE = (
     "You review another agent's work. Decide whether the quoted answer does what the quoted task "
     'asks. Reply {"verdict": "success" or "failure", "reason": "one sentence"}.'
@@ -32,17 +36,20 @@ class _Distillation(Model):
     lessons: list[Advice] = Field(min_length=1)
 
 
-def reflect(run: Trajectory, consult: Callable[[str, str], str]) -> None:
-    """Update `run` step by step, so that a failure of the second call keeps the first's verdict.
+def judge(run: Trajectory, consult: Consult) -> Trajectory:
+    """The run with the model's verdict. One that is already known is not put to it."""
+    if run.verified or not run.success:
+        return run
+    judgement = _Judgement.model_validate_json(consult(_JUDGE, _describe(run)))
+    if judgement.verdict == "success":
+        return run
+    return run.model_copy(update={"success": False, "error": judgement.reason or None})
 
-    A verdict that is already known is not put to the judge.
-    """
-    if run.success and not run.verified:
-        judgement = _Judgement.model_validate_json(consult(_JUDGE, _describe(run)))
-        if judgement.verdict == "failure":
-            run.success, run.error = False, judgement.reason or None
+
+def distil(run: Trajectory, consult: Consult) -> Trajectory:
+    """The run with the general lessons that the model draws from it."""
     reply = consult(_DISTIL[run.success], _describe(run))
-    run.advice = _Distillation.model_validate_json(reply).lessons
+    return run.model_copy(update={"advice": _Distillation.model_validate_json(reply).lessons})
 
 
 def _describe(run: Trajectory) -> str:
@@ -51,4 +58,6 @@ def _describe(run: Trajectory) -> str:
         "The answer": run.answer,
         "What was wrong": "\n".join(run.corrections) or run.error,
     }
-    return "\n\n".join(f"{name}:\n{quote(body, 4000)}" for name, body in sections.items() if body)
+    return "\n\n".join(
+        f"{name}:\n{quote(body, _SECTION_CHARACTERS)}" for name, body in sections.items() if body
+    )

@@ -1,146 +1,149 @@
 """Memory's part of one run: recall before it, learning after it. Neither can break the run."""
 
 import logging
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import TypeVar
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
 from claude_flow._model import explain
-from claude_flow.config import ReasoningBankConfig
-from claude_flow.executor.attempts import Attempts
-from claude_flow.executor.memories import Stores
-from claude_flow.executor.reflection import reflect
-from claude_flow.memory import learning, prompt, text
-from claude_flow.memory.models import Learned, Memory, MemoryEntry, Trajectory
-from claude_flow.memory.note_store import RUN_KEY_PREFIX
-from claude_flow.models import AgentExecutionResult
+from claude_flow.executor.calls import ModelCalls
+from claude_flow.executor.job import Job
+from claude_flow.executor.memory_switch import RunMemory
+from claude_flow.executor.reflection import distil, judge
+from claude_flow.executor.solve import Solution
+from claude_flow.memory import prompt
+from claude_flow.memory.lessons import teaching
+from claude_flow.memory.lessons.models import Learned, Memory, Trajectory
+from claude_flow.memory.notes.note import MemoryEntry
+from claude_flow.process.deadline import Deadline
+from claude_flow.settings.config import ReasoningBankConfig
 
-T = TypeVar("T")
-
-# Failures that say something about the task. A missing key or a rate limit does not.
-_INSTRUCTIVE = ("empty", "invalid_output", "refused", "too_large", "verification")
 _MAX_NOTES = 3
 log = logging.getLogger("claude_flow")
 
 
-def recall(attempts: Attempts, stores: Stores) -> prompt.Recall:
-    options, config = attempts.job.options, attempts.job.config.reasoningbank
-    k = given(options.memory_retrieval_k, config.retrieval_k)
-    floor = given(options.memory_min_confidence, config.min_confidence)
+@dataclass(frozen=True)
+class Recalled:
+    prompt: "prompt.Recall" = field(default_factory=prompt.Recall)
+    warnings: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Learning:
+    run: Trajectory | None = None
+    """The run as it was judged, unless learning was off."""
+    learned: Learned = field(default_factory=Learned)
+    warnings: Sequence[str] = ()
+
+
+class _AsWarning:
+    """In a `with` block, turns an error into a warning that this step was skipped."""
+
+    def __init__(self, step: str, warnings: list[str]) -> None:
+        self._step, self._warnings = step, warnings
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if not isinstance(error, Exception):
+            return False
+        cause = explain(error) if isinstance(error, ValidationError) else str(error)
+        if (warning := f"{self._step} was skipped: {cause}") not in self._warnings:
+            log.warning("%s", warning)
+            self._warnings.append(warning)
+        return True
+
+
+def recall(job: Job, deadline: Deadline) -> Recalled:
+    options, config, warnings = job.options, job.config.reasoningbank, list[str]()
+    if job.memory is None:
+        asked = options.memory_database or options.memory_domain or options.memory_reflect
+        if asked and options.enable_memory is None:
+            warnings.append("The memory options had no effect, because memory is not enabled.")
+        return Recalled(warnings=warnings)
+
+    k, floor = config.limits(options.memory_retrieval_k, options.memory_min_confidence)
     lessons: list[Memory] = []
     notes: list[MemoryEntry] = []
-    with _forgiven(attempts, "Recall"):
-        lessons = stores.lessons(attempts.deadline).retrieve(
-            options.task, k, options.memory_domain, floor
-        )
-    with _forgiven(attempts, "Recall"):
-        ids = [lesson.id for lesson in lessons]
-        notes = stores.notes._recall(options.task, options.memory_domain, ids, min(k, _MAX_NOTES))
-
-    recalled = prompt.recall(lessons, notes)
-    attempts.result.memories_retrieved = len(recalled.lessons)
-    attempts.result.memories_used = [lesson.id for lesson in recalled.lessons]
-    attempts.result.notes_used = [note.memory_id for note in recalled.notes]
-    return recalled
+    with _AsWarning("Recall", warnings):
+        backend = job.memory.backend(deadline)
+        lessons = backend.retrieve(options.task, k, options.memory_domain, floor)
+    with _AsWarning("Recall", warnings):
+        ids, most = [lesson.id for lesson in lessons], min(k, _MAX_NOTES)
+        notes = job.memory.file.notes.recall(options.task, options.memory_domain, ids, most)
+    log.debug("%s: recalled %d lessons and %d notes", job.task_id, len(lessons), len(notes))
+    return Recalled(prompt.recall(lessons, notes), warnings)
 
 
-def learn(attempts: Attempts, stores: Stores) -> None:
-    job, result = attempts.job, attempts.result
-    options, config = job.options, job.config.reasoningbank
-    with _forgiven(attempts, "Learning"):
-        record = trajectory(job.task_id, result, result.memories_used, attempts.checked)
-        # After a rejection, text that never got a verdict is not what went wrong.
-        record.answer = (
-            attempts.rejected[-1] if attempts.rejected and not result.success else attempts.answer()
-        )
-        record.domain = options.memory_domain
-        record.corrections = [
-            prompt.without_echo(r, attempts.prompt, result.task) for r in result.rejections
-        ]
+def learn(
+    job: Job, recalled: Recalled, solution: Solution, calls: ModelCalls, duration: int
+) -> Learning:
+    if job.memory is None:
+        return Learning()
+    options, warnings = job.options, list[str]()
+    with _AsWarning("Learning", warnings):
+        run = _trajectory(job, recalled, solution, duration)
+        if options.memory_reflect and run.teaches:
+            with _AsWarning("Reflection", warnings):
+                run = judge(run, calls.consult)
+                run = distil(run, calls.consult)
+        run = run.model_copy(update={"tokens": calls.budget.tokens, "cost": calls.budget.cost})
+        learned = job.memory.backend().learn(run)
+        log.debug("%s: wrote %d lessons", job.task_id, len(learned.lessons))
         if not options.memory_learning:
-            record.teaches, record.credit = False, None
-        if options.memory_reflect and record.teaches:
-            with _forgiven(attempts, "Reflection"):
-                reflect(record, attempts.consult)
-        record = learning.compact(record, scrubbing=config.pii_scrubbing)
-        learned = stores.lessons()._learn(record)
-        if not options.memory_learning:
-            return
-        result.lessons, result.new_memory_ids = learned.lessons, learned.new
-        result.memory_learned = bool(learned.lessons)
-        result.memory_verdict = "success" if record.success else "failure"
-        result.memory_confidence = record.confidence
-        with _forgiven(attempts, "Writing notes"):
-            _write_notes(attempts, stores, record, learned)
-        with _forgiven(attempts, "Consolidation"):
-            count_task(stores, config, options.memory_consolidate_every)
+            return Learning(warnings=warnings)
+        with _AsWarning("Writing notes", warnings):
+            if run.verified and learned.lessons:
+                job.memory.file.notes.record(run, learned.lessons[0].id, _rejected(job, solution))
+        with _AsWarning("Consolidation", warnings):
+            count_task(job.memory, job.config.reasoningbank, options.memory_consolidate_every)
+        return Learning(run, learned, warnings)
+    return Learning(warnings=warnings)
 
 
-def trajectory(
-    task_id: str, result: AgentExecutionResult, used: list[str], checked: bool
-) -> Trajectory:
-    if result.success:
-        teaches = checked or not result.truncated
-    else:
-        ran_long = result.error_kind == "timeout" and bool(result.output) and result.attempts == 1
-        teaches = checked or ran_long or result.error_kind in (None, *_INSTRUCTIVE)
-    return Trajectory(
-        **result.model_dump(include={"agent", "task", "success", "error", "error_kind"}),
-        **result.model_dump(include={"provider", "model", "tokens", "cost", "duration"}),
-        task_id=task_id,
-        answer=result.output,
-        verified=checked,
-        corrections=result.rejections,
-        teaches=teaches,
-        used=used,
-        # What was recalled answers for the first attempt. Later ones had the feedback.
-        credit=(result.success and not result.rejections) if checked else None,
-    )
-
-
-def count_task(stores: Stores, config: ReasoningBankConfig, every: int | None = None) -> None:
+def count_task(memory: RunMemory, config: ReasoningBankConfig, every: int | None = None) -> None:
     if every is None and not config.auto_consolidate:
         return
-    if stores.bank._count_task(every or config.consolidate_every):
-        stores.lessons().consolidate()
+    if memory.file.lessons.count_task(every or config.consolidate_every):
+        log.debug("Consolidating %s", memory.file.lessons.path)
+        memory.backend().consolidate()
 
 
-def _write_notes(attempts: Attempts, stores: Stores, record: Trajectory, learned: Learned) -> None:
-    """Leave what was verified and what was tried, for other agents and for a restarted job."""
-    if not (record.verified and learned.lessons):
-        return
-    key, task = RUN_KEY_PREFIX + learned.lessons[0].id, text.clip(record.task, 300)
+def _trajectory(job: Job, recalled: Recalled, solution: Solution, duration: int) -> Trajectory:
+    options, failure, best = job.options, solution.failure, solution.best
+    rejected = _rejected(job, solution)
+    answer = prompt.without_echo(best.output, best.prompt, options.task) if best else ""
+    facts = Trajectory(
+        task_id=job.task_id,
+        agent=options.agent,
+        task=options.task,
+        domain=options.memory_domain,
+        provider=job.target.provider,
+        model=job.target.model,
+        duration=duration,
+        # After a rejection, text that never got a verdict is not what went wrong.
+        answer=rejected[-1][0] if rejected and failure else answer,
+        success=failure is None,
+        verified=solution.was_checked,
+        error=failure.message if failure else None,
+        error_kind=failure.kind if failure else None,
+        corrections=[why for _, why in rejected],
+        used=[lesson.id for lesson in recalled.prompt.lessons],
+    )
+    truncated = bool(best and best.reply.last.truncated)
+    return teaching.assess(facts, truncated=truncated, learning=options.memory_learning)
 
-    def short(words: str) -> str:
-        return learning.excerpt(words, 600, scrubbing=not record.verbatim)
 
-    notes = [
-        ("error", f"Rejected for: {task}\nAnswer: {short(answer)}\nWhy: {short(why)}", short(why))
-        for answer, why in zip(attempts.rejected, attempts.result.rejections, strict=True)
+def _rejected(job: Job, solution: Solution) -> list[tuple[str, str]]:
+    """Each rejected answer and why, less whatever they repeat of our own prompt."""
+    task = job.options.task
+    return [
+        (
+            prompt.without_echo(each.output, each.prompt, task),
+            prompt.without_echo(each.rejection, each.prompt, task),
+        )
+        for each in solution.attempts
+        if each.rejection
     ]
-    if record.success:
-        notes.append(("result", f"Verified for: {task}\nAnswer: {record.answer}", ""))
-    written = {note.content for note in stores.notes._keyed(key)}
-    for type, content, feedback in dict.fromkeys(notes):
-        if content not in written:
-            metadata = {"task_id": record.task_id} | ({"feedback": feedback} if feedback else {})
-            stores.notes.write(record.agent, content, type, key, metadata, domain=record.domain)
-
-
-def given(option: T | None, setting: T) -> T:
-    return setting if option is None else option
-
-
-@contextmanager
-def _forgiven(attempts: Attempts, step: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        cause = explain(error) if isinstance(error, ValidationError) else str(error)
-        warning = f"{step} was skipped: {cause}"
-        if warning not in attempts.result.warnings:
-            log.warning("%s", warning)
-        attempts.warn(warning)
-        error.__traceback__ = None  # From Python 3.12, it would hold the run in a cycle.

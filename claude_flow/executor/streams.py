@@ -1,7 +1,6 @@
 """A run's answer as an iterator. The run has its own thread, so its deadline holds unattended."""
 
 import asyncio
-import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import Future, wait
@@ -11,9 +10,11 @@ from typing import Self, TypeVar
 
 from claude_flow._threads import in_thread
 from claude_flow.errors import ClaudeFlowError
-from claude_flow.executor.loop import Run
+from claude_flow.executor.job import Job
+from claude_flow.executor.run import run
 from claude_flow.hooks import event_loop
-from claude_flow.models import AgentExecutionResult
+from claude_flow.process.deadline import Cancellation
+from claude_flow.result import AgentExecutionResult
 
 T = TypeVar("T")
 
@@ -22,8 +23,8 @@ WIND_DOWN_SECONDS = 10
 
 
 class _Streaming:
-    def __init__(self, run: Run) -> None:
-        self._run, self._cancel = run, threading.Event()
+    def __init__(self, job: Job) -> None:
+        self._job, self._cancel = job, Cancellation()
         self._future: Future[AgentExecutionResult] | None = None
         self._ended = False
         weakref.finalize(self, self._cancel.set)
@@ -36,15 +37,15 @@ class _Streaming:
         return self._future.result()
 
     def _work(self, put: Callable[[str | None], None]) -> Callable[[], AgentExecutionResult]:
-        run, cancel = self._run, self._cancel  # Not `self`, which must be free to be collected.
-        return lambda: run(cancel, put)
+        job, cancel = self._job, self._cancel  # Not `self`, which must be free to be collected.
+        return lambda: run(job, cancel, put)
 
 
 class Stream(_Streaming):
     """Pieces of the answer as they arrive. Leaving the loop or the `with` block ends the run."""
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
         self._pieces = pieces = SimpleQueue[str | None]()
         self._future = in_thread(self._work(pieces.put))
         self._future.add_done_callback(lambda _: pieces.put(None))
@@ -63,6 +64,7 @@ class Stream(_Streaming):
         return piece
 
     def close(self) -> None:
+        """End the run, and wait for its result."""
         self._cancel.set()
         assert self._future
         wait([self._future], WIND_DOWN_SECONDS)
@@ -77,8 +79,8 @@ class Stream(_Streaming):
 class AsyncStream(_Streaming):
     """The same for `async for`. The run starts with the first read."""
 
-    def __init__(self, run: Run) -> None:
-        super().__init__(run)
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
         self._pieces = asyncio.Queue[str | None]()
 
     async def __aiter__(self) -> AsyncIterator[str]:
@@ -96,6 +98,7 @@ class AsyncStream(_Streaming):
         return piece
 
     async def aclose(self) -> None:
+        """End the run, and wait for its result."""
         self._cancel.set()
         await asyncio.wait([asyncio.wrap_future(self._start())], timeout=WIND_DOWN_SECONDS)
 

@@ -1,7 +1,9 @@
 """The limits on what can be stored, checked before anything is written."""
 
 import math
-from typing import Any
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory.scrub import scrub_name, scrub_value
@@ -9,6 +11,12 @@ from claude_flow.memory.scrub import scrub_name, scrub_value
 MAX_TEXT_BYTES = 2**20
 MAX_NAME_BYTES = 1024
 MAX_DEPTH = 100
+
+T = TypeVar("T")
+
+_LARGEST_COUNT = 2**31
+_WHOLE, _COUNT, _FLAG = TypeAdapter(int), TypeAdapter[int](NonNegativeInt), TypeAdapter(bool)
+_FRACTION = TypeAdapter[float](Annotated[float, Field(ge=0, le=1)])
 
 
 def text(name: str, value: object, limit: int = MAX_TEXT_BYTES) -> str:
@@ -31,15 +39,28 @@ def label(name: str, value: str | None, *, scrubbing: bool) -> str | None:
 
 
 def count(name: str, value: object) -> int:
-    if isinstance(value, bool) or not isinstance(value, int) or value < 0:
-        raise InvalidInputError(f"{name} must be a whole number, 0 or more.")
-    return min(value, 2**31)
+    return min(_scalar(_COUNT, value, f"{name} must be a whole number, 0 or more."), _LARGEST_COUNT)
 
 
 def fraction(name: str, value: object) -> float:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 1:
-        raise InvalidInputError(f"{name} must be a number from 0 to 1.")
-    return float(value)
+    return _scalar(_FRACTION, value, f"{name} must be a number from 0 to 1.")
+
+
+def flag(name: str, value: object) -> bool:
+    return _scalar(_FLAG, value, f"{name} must be True or False.")
+
+
+def row_id(name: str, value: object) -> int:
+    """One too large for SQLite names no row."""
+    number = _scalar(_WHOLE, value, f"{name} must be a whole number.")
+    return number if abs(number) < 2**63 else 0
+
+
+def _scalar(shape: TypeAdapter[T], value: object, problem: str) -> T:
+    try:
+        return shape.validate_python(value, strict=True)
+    except ValidationError:
+        raise InvalidInputError(problem) from None
 
 
 def json_object(

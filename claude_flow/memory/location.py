@@ -7,24 +7,25 @@ from pathlib import Path
 from claude_flow._files import StrPath
 
 DEFAULT = ".swarm/memory.db"
+IN_MEMORY = Path(":memory:")
 
 
 def locate(
-    given: StrPath | None,
+    path: StrPath | None,
     *,
     setting: str = DEFAULT,
     cwd: Path | None = None,
     env: Mapping[str, str] = os.environ,
 ) -> Path:
-    """The path given, else `CLAUDE_FLOW_DB_PATH`, else the setting.
+    """This path, else `CLAUDE_FLOW_DB_PATH`, else the setting.
 
     A relative setting names the nearest existing file up to the repository root, or a new one at
     that root. Outside a repository it starts from the working folder.
     """
-    if str(given) == ":memory:":
-        return Path(":memory:")
+    if str(path) == ":memory:":
+        return IN_MEMORY
     cwd = cwd or Path.cwd()
-    if chosen := given or env.get("CLAUDE_FLOW_DB_PATH"):
+    if chosen := path or env.get("CLAUDE_FLOW_DB_PATH"):
         return cwd / _expand(chosen)
     relative = _expand(setting)
     nearest = None

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from claude_flow.memory import text
-from claude_flow.memory.models import Memory, MemoryEntry
+from claude_flow.memory.lessons.models import Memory
+from claude_flow.memory.notes.note import MemoryEntry
+from claude_flow.memory.search import text
 
 BUDGET = 6000
 """Characters for lessons and notes together."""

@@ -11,17 +11,19 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, StrictBool
 
 from claude_flow._files import StrPath, open_text, replacing
-from claude_flow._model import Model
+from claude_flow._model import Model, checked
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory import checks, lesson_store, note_store
-from claude_flow.memory.connection import Sql
-from claude_flow.memory.database import Database
-from claude_flow.memory.lesson import Lesson
-from claude_flow.memory.lesson_schema import LESSONS
+from claude_flow.memory import checks
+from claude_flow.memory.lessons import lesson_store
+from claude_flow.memory.lessons.lesson import Lesson
+from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.location import locate
-from claude_flow.memory.note_store import NOTES
-from claude_flow.memory.notes import checked_note
+from claude_flow.memory.notes import note_store
+from claude_flow.memory.notes.board import checked_note
+from claude_flow.memory.notes.note_store import NOTES
 from claude_flow.memory.scrub import digest, scrub
+from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.sqlite.database import Database
 
 FORMAT, VERSION = "claude-flow-memory", 1
 MAX_LINE_CHARACTERS = 32 * 2**20
@@ -66,7 +68,7 @@ class _LinkLine(Model):
 
 
 def export_memory(file: StrPath, database: StrPath | None = None) -> dict[str, int]:
-    """Write every lesson and note to `file`, and return how many of each."""
+    """Write every lesson and note of `database` to `file`, and return how many of each."""
     store, path, counts = Database(locate(database)), Path(file), Counter[str]()
     if not store.exists():
         raise InvalidInputError(f"There is no memory database at {store.path}.")
@@ -87,7 +89,13 @@ def export_memory(file: StrPath, database: StrPath | None = None) -> dict[str, i
 def import_memory(
     file: StrPath, database: StrPath | None = None, *, scrub: bool = True
 ) -> dict[str, int]:
-    """Add what `file` holds, all or nothing. Returns the counts added, updated and skipped."""
+    """Add what an export holds, all or nothing. Returns the counts added, updated and skipped.
+
+    Args:
+        file: The export.
+        database: Where to add it. By default `.swarm/memory.db`.
+        scrub: Whether to replace secrets and personal data on the way in.
+    """
     store, path = Database(locate(database)), Path(file)
     try:
         with open_text(path, errors="surrogateescape") as lines, store.write(LESSONS, NOTES) as sql:
@@ -158,11 +166,11 @@ class _Importer:
             case _ if not self.started:
                 raise ValueError(f'an export starts with {{"format": "{FORMAT}", "version": 1}}.')
             case {"kind": "lesson"} as record:
-                self.counts[self._lesson(_LessonLine._checked(record))] += 1
+                self.counts[self._lesson(checked(_LessonLine, record))] += 1
             case {"kind": "note"} as record:
-                self.counts[self._note(_NoteLine._checked(record))] += 1
+                self.counts[self._note(checked(_NoteLine, record))] += 1
             case {"kind": "link"} as record:
-                link = _LinkLine._checked(record)
+                link = checked(_LinkLine, record)
                 one, other = (self._renamed.get(end, end) for end in (link.source, link.target))
                 lesson_store.link(self._sql, one, other, link.relation, link.weight)
             case _:

@@ -1,1 +1,1 @@
-"""Child processes: how one starts (`runners`) and how it lives and ends (`lifecycle`)."""
+"""Child processes: how one starts (`runners`), lives and ends (`lifecycle`), and by when."""

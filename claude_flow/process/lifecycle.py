@@ -4,53 +4,32 @@ Its standard streams are unlinked temporary files, not pipes. A file cannot fill
 Node writes to one synchronously, and a descendant that keeps one open holds nobody up.
 """
 
+import errno
 import os
 import threading
-import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import BinaryIO, Literal
 
+from claude_flow._fork import PerProcess
 from claude_flow._threads import in_thread
+from claude_flow.errors import AgentError
 from claude_flow.process import runners
+from claude_flow.process.deadline import Deadline, Stopped
 from claude_flow.process.runners import Child, Command, Runner, Stdio
 
 MAX_OUTPUT_BYTES = 512 * 2**20
+GRACE_SECONDS = 1.5
 _KEPT_BYTES = 4 * 2**20
 _CHUNK_BYTES = 2**20
-_POLL_SECONDS = 0.02
-_GRACE_SECONDS = 1.5
-
-Stopped = Literal["timeout", "cancelled", "too_large"]
-
-cancellation: ContextVar[threading.Event | None] = ContextVar("cancellation", default=None)
-"""Set by an async caller, so that cancelling it reaches every child started on its behalf."""
-
-
-def cancel_event() -> threading.Event:
-    return cancellation.get() or threading.Event()
-
-
-@dataclass(frozen=True)
-class Deadline:
-    """When work must end: after `seconds`, or as soon as `cancel` is set."""
-
-    seconds: float
-    cancel: threading.Event = field(default_factory=cancel_event)
-    started: float = field(default_factory=time.monotonic)
-
-    def remaining(self) -> float:
-        return self.seconds - (time.monotonic() - self.started)
-
-    def reached(self) -> Stopped | None:
-        if self.cancel.is_set():
-            return "cancelled"
-        return "timeout" if self.remaining() <= 0 else None
+_QUICKEST_POLL_SECONDS, _SLOWEST_POLL_SECONDS = 0.01, 0.2
+_DESCRIPTORS_PER_CHILD = (
+    10  # Six, a few more while it starts, and room for the rest of the program.
+)
 
 
 @dataclass(frozen=True)
@@ -58,9 +37,18 @@ class Finished:
     """How a child ended, with the last 4 MB of each stream."""
 
     exit_code: int | None
-    stdout: str
-    stderr: str
-    stopped: Stopped | None
+    stdout: str = ""
+    stderr: str = ""
+    stopped: Stopped | None = None
+
+
+def _make_places() -> threading.Semaphore:
+    limit = os.sysconf("SC_OPEN_MAX") if os.name == "posix" else 8192
+    return threading.Semaphore(max(4, limit // _DESCRIPTORS_PER_CHILD))
+
+
+_places = PerProcess(_make_places)
+"""Children beyond what the limit on open files allows wait for their turn."""
 
 
 def run(
@@ -68,24 +56,26 @@ def run(
     deadline: Deadline,
     runner: Runner | None = None,
     on_output: Callable[[bytes], None] = lambda chunk: None,
+    meanwhile: Callable[[], None] = lambda: None,
 ) -> Finished:
     """Run a child to its end. However this returns or raises, its process group is gone."""
-    if stopped := deadline.reached():
-        return Finished(None, "", "", stopped)
-    with _stdio(command.stdin) as (stdio, stdout, stderr):
+    places = _places.get()
+    while not (stopped := deadline.reached()):
+        if places.acquire(timeout=_SLOWEST_POLL_SECONDS):
+            break
+    if stopped:
+        return Finished(None, stopped=stopped)
+    with ExitStack() as stack:
+        stack.callback(places.release)
+        stdio, stdout, stderr = stack.enter_context(_stdio(command.stdin))
         child = runners.choose_runner(runner).start(command, stdio)
         exited: Future[int] = Future()
         try:
             exited = in_thread(child.wait)
-            while not exited.done() and not stopped:
-                if chunk := _read(stdout, _CHUNK_BYTES):
-                    on_output(chunk)
-                else:
-                    wait([exited], _POLL_SECONDS)
-                flooded = _size(stdout) + _size(stderr) > MAX_OUTPUT_BYTES
-                stopped = "too_large" if flooded else deadline.reached()
+            meanwhile()
+            stopped = _follow(exited, stdout, stderr, deadline, on_output)
         finally:
-            _end(child, exited)
+            end(child, exited)
         # Measured once: a descendant that left the group may still be writing.
         for _ in range(stdout.tell(), min(_size(stdout), MAX_OUTPUT_BYTES), _CHUNK_BYTES):
             on_output(_read(stdout, _CHUNK_BYTES))
@@ -93,33 +83,69 @@ def run(
         return Finished(exit_code, _tail(stdout), _tail(stderr), stopped)
 
 
-def _end(child: Child, exited: Future[int]) -> None:
+def end(child: Child, exited: Future[int]) -> None:
     """Ask, wait, then kill. The kill also takes descendants of a child that exited by itself."""
     try:
         if not exited.done():
             child.stop(False)
-            wait([exited], _GRACE_SECONDS)
+            wait([exited], GRACE_SECONDS)
     finally:
         child.stop(True)
-        wait([exited], _GRACE_SECONDS)
+        wait([exited], GRACE_SECONDS)
+
+
+def check_temporary_folder() -> None:
+    """Raise `AgentError` unless a child's output can be kept."""
+    with _stdio(bytes(2**16)):
+        pass
+
+
+def _follow(
+    exited: Future[int],
+    stdout: BinaryIO,
+    stderr: BinaryIO,
+    deadline: Deadline,
+    on_output: Callable[[bytes], None],
+) -> Stopped | None:
+    """Pass output on until the child exits or must be stopped. A quiet one is polled less often."""
+    pause = _QUICKEST_POLL_SECONDS
+    while not exited.done():
+        if chunk := _read(stdout, _CHUNK_BYTES):
+            on_output(chunk)
+            pause = _QUICKEST_POLL_SECONDS
+        else:
+            wait([exited], min(pause, deadline.remaining()))
+            pause = min(1.2 * pause, _SLOWEST_POLL_SECONDS)
+        if _size(stdout) + _size(stderr) > MAX_OUTPUT_BYTES:
+            return "too_large"
+        if stopped := deadline.reached():
+            return stopped
+    return None
 
 
 @contextmanager
 def _stdio(stdin: bytes) -> Iterator[tuple[Stdio, BinaryIO, BinaryIO]]:
     """The child's three files, and our own readers of its two outputs."""
     with ExitStack() as stack:
-        folder = TemporaryDirectory(prefix="claude-flow-", ignore_cleanup_errors=True)
-        stack.callback(folder.cleanup)
 
         def file(name: str, mode: Literal["ab", "rb"]) -> BinaryIO:
             return stack.enter_context(Path(folder.name, name).open(mode, buffering=0))
 
-        feed = file("in", "ab")
-        stdio = Stdio(file("in", "rb"), file("out", "ab"), file("err", "ab"))
-        readers = file("out", "rb"), file("err", "rb")
-        folder.cleanup()  # Nameless from here on, so a killed Python leaves no prompt on disk.
-        while stdin:
-            stdin = stdin[feed.write(stdin) :]
+        try:
+            folder = TemporaryDirectory(prefix="claude-flow-", ignore_cleanup_errors=True)
+            stack.callback(folder.cleanup)
+            feed = file("in", "ab")
+            stdio = Stdio(file("in", "rb"), file("out", "ab"), file("err", "ab"))
+            readers = file("out", "rb"), file("err", "rb")
+            folder.cleanup()  # Nameless from here on, so a killed Python leaves no prompt on disk.
+            while stdin:
+                stdin = stdin[feed.write(stdin) :]
+        except OSError as error:
+            remedy = "Free some space there, or set TMPDIR to another folder."
+            if error.errno == errno.EMFILE:
+                remedy = "Raise `ulimit -n`."
+            message = f"Cannot write to the temporary folder: {error.strerror}. {remedy}"
+            raise AgentError(message, "config") from None
         yield stdio, *readers
 
 

@@ -14,11 +14,12 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
 from claude_flow._files import StrPath
+from claude_flow._fork import Mutex, no_fork
 from claude_flow.errors import InvalidInputError
 
 CommandSpec = StrPath | Sequence[StrPath]
 
-_forking = threading.Lock()  # From Python 3.12, filelock makes overlapping forks raise.
+_forking = Mutex()  # From Python 3.12, filelock makes overlapping forks raise.
 
 
 @dataclass(frozen=True)
@@ -50,14 +51,16 @@ class Runner(Protocol):
     """Starts child processes."""
 
     def start(self, command: Command, stdio: Stdio) -> Child:
-        """Start `command` in a session of its own, or raise `OSError`."""
+        """Start `command` on the files in `stdio`, in a session of its own, or raise `OSError`."""
 
 
 class ShRunner:
     """Starts children with `sh`, which forks by itself: pytest-subprocess cannot see them."""
 
     def start(self, command: Command, stdio: Stdio) -> Child:
-        import sh
+        """As `Runner.start`."""
+        with no_fork():
+            import sh
 
         name, *args = command.args
         where = str((command.cwd or Path.cwd()) / name) if os.sep in name else name
@@ -88,6 +91,7 @@ class SubprocessRunner:
     """Starts children with the standard library: safe in threads, and seen by pytest-subprocess."""
 
     def start(self, command: Command, stdio: Stdio) -> Child:
+        """As `Runner.start`."""
         process = subprocess.Popen(
             list(command.args),
             stdin=stdio.stdin,
@@ -102,8 +106,9 @@ class SubprocessRunner:
             # A real child uses the files, so this only waits. A fake one's `stdin_callable`
             # takes its input and gives its output here.
             out, err = process.communicate(command.stdin)
-            stdio.stdout.write(out or b"")
-            stdio.stderr.write(err or b"")
+            for file, output in ((stdio.stdout, out), (stdio.stderr, err)):
+                if output:
+                    file.write(output)
             return process.returncode
 
         def stop(force: bool) -> None:

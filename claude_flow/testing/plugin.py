@@ -40,7 +40,9 @@ def scripted_provider(
 
 def _isolate(monkeypatch: pytest.MonkeyPatch, folder: Path) -> None:
     """Keep the test from the user's settings and memory, from downloads and from backoff."""
-    monkeypatch.setattr("claude_flow.settings.default_path", lambda: folder / "settings.json")
+    monkeypatch.setattr(
+        "claude_flow.settings.manager.default_path", lambda: folder / "settings.json"
+    )
     monkeypatch.setattr("claude_flow.agentic_flow.retry.pause", lambda *_: None)
     monkeypatch.setenv("CLAUDE_FLOW_DB_PATH", str(folder / "memory.db"))
     monkeypatch.setenv("CLAUDE_FLOW_SEMANTIC", "0")

@@ -1,4 +1,4 @@
-"""A scripted model on loopback, which stands in for all four remote providers."""
+"""A scripted model on loopback, which stands in for every remote provider."""
 
 import contextlib
 import json
@@ -7,7 +7,7 @@ from collections.abc import Callable
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
-from claude_flow.agentic_flow.environment import ENDPOINTS, KEYS
+from claude_flow.agentic_flow.access import AUTH_TOKEN, CUSTOM_HEADERS, PROVIDERS
 from claude_flow.testing.wire import Request, Response, events, read_request
 
 Script = str | Response | Callable[[Request], str | Response]
@@ -30,8 +30,9 @@ class ScriptedProvider:
     def env(self) -> dict[str, str]:
         """Dummy keys, and endpoints that point every provider here."""
         url = f"http://127.0.0.1:{self._server.server_port}"
-        keys = {name: f"dummy-{provider}-key" for provider, name in KEYS.items()}
-        return keys | dict.fromkeys(ENDPOINTS.values(), url) | {"ANTHROPIC_AUTH_TOKEN": ""}
+        keys = {names.keys[0]: f"dummy-{provider}-key" for provider, names in PROVIDERS.items()}
+        endpoints = {names.endpoint: url for names in PROVIDERS.values()}
+        return keys | endpoints | {AUTH_TOKEN: "", CUSTOM_HEADERS: ""}
 
     def __enter__(self) -> Self:
         serve = self._serve
@@ -47,7 +48,7 @@ class ScriptedProvider:
                 pass
 
         class Server(ThreadingHTTPServer):
-            request_queue_size = 128
+            request_queue_size = 4096
 
         self._server = Server(("127.0.0.1", 0), Handler)
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()

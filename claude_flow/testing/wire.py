@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+_MODEL = "scripted"
+
 
 @dataclass(frozen=True)
 class Response:
@@ -38,7 +40,8 @@ def read_request(path: str, headers: Mapping[str, str], body: Any) -> Request:
         system = body.get("systemInstruction", {"parts": [{"text": ""}]})["parts"][0]["text"]
     else:
         *earlier, last = body["messages"]
-        prompt, system = last["content"], earlier[0]["content"] if earlier else body.get("system")
+        prompt = last["content"]
+        system = next((m["content"] for m in earlier if m["role"] == "system"), body.get("system"))
     return Request(path, {k.lower(): v for k, v in headers.items()}, body, prompt, system or "")
 
 
@@ -61,9 +64,18 @@ def _counts(response: Response, name: str, *keys: str | None) -> dict[str, Any]:
 
 
 def _anthropic(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]]:
+    message: dict[str, Any] = {
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": _MODEL,
+        "content": [],
+    }
+    if response.tokens:
+        message["usage"] = {"input_tokens": response.tokens[0], "output_tokens": 1}
     stop = {"stop_reason": "max_tokens" if response.ending == "length" else "end_turn"}
     return [
-        {"type": "message_start", "message": _counts(response, "usage", "input_tokens")},
+        {"type": "message_start", "message": message},
         {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
         *(
             {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": p}}
@@ -78,9 +90,21 @@ def _anthropic(pieces: list[str], response: Response) -> tuple[list[Any], list[A
 
 
 def _openai(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]]:
-    return [{"choices": [{"delta": {"content": piece}}]} for piece in pieces], [
-        {"choices": [{"delta": {}, "finish_reason": response.ending}]},
-        {"choices": []} | _counts(response, "usage", "prompt_tokens", "completion_tokens"),
+    def chunk(*choices: dict[str, Any]) -> dict[str, Any]:
+        about = {
+            "id": "chatcmpl-1",
+            "object": "chat.completion.chunk",
+            "created": 0,
+            "model": _MODEL,
+        }
+        return about | {"choices": [{"index": 0, **choice} for choice in choices]}
+
+    usage = _counts(response, "usage", "prompt_tokens", "completion_tokens")
+    if response.tokens:
+        usage["usage"]["total_tokens"] = sum(response.tokens)
+    return [chunk({"delta": {"content": piece}}) for piece in pieces], [
+        chunk({"delta": {}, "finish_reason": response.ending}),
+        chunk() | usage,
         "[DONE]",
     ]
 

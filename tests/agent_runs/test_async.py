@@ -2,6 +2,7 @@ import asyncio
 import inspect
 import os
 import signal
+import sys
 import threading
 import time
 
@@ -9,7 +10,7 @@ import pytest
 
 from claude_flow import AgentExecutor, AsyncAgentExecutor, InvalidInputError
 from claude_flow.testing import Response
-from tests.support import Recorder, children, query
+from tests.support import Recorder, connections, query
 
 HI = {"agent": "coder", "task": "Hi"}
 HANG = Response("Partial ", ending="hang")
@@ -37,7 +38,7 @@ def test_the_loop_runs_while_the_model_works(model):
 
 
 @pytest.mark.parametrize("many", [False, True])
-def test_cancelling_ends_the_child_first(model, many):
+def test_cancelling_closes_the_connection_first(model, many):
     model.script(HANG)
     hooks = Recorder()
 
@@ -51,7 +52,7 @@ def test_cancelling_ends_the_child_first(model, many):
         running.cancel()
         with pytest.raises(asyncio.CancelledError):
             await running
-        assert children() == []
+        assert connections() == []
 
     asyncio.run(main())
     assert [event for event, _ in hooks.events] == ["pre-agent-execute", "agent-execute-error"]
@@ -64,7 +65,7 @@ def test_an_async_stream_left_early_keeps_its_text(model):
         async with AsyncAgentExecutor().stream(HI) as stream:
             async for _ in stream:
                 break
-        assert children() == []
+        assert connections() == []
         return stream.result
 
     result = asyncio.run(main())
@@ -124,7 +125,33 @@ def test_ctrl_c_keeps_the_finished_part_of_a_batch(model):
     with pytest.raises(KeyboardInterrupt) as raised:
         AgentExecutor().execute_many([HI] * 4, concurrency=1)
     assert [result.error_kind for result in raised.value.result] == [None, "cancelled"]
-    assert children() == []
+    assert connections() == []
+
+
+def test_a_handler_that_exits_keeps_the_finished_part_of_a_batch(model):
+    model.script("First", lambda request: os.kill(os.getpid(), signal.SIGTERM) or HANG)
+    usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
+    try:
+        with pytest.raises(SystemExit) as raised:
+            AgentExecutor().execute_many([HI] * 4, concurrency=1)
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    assert [result.output for result in raised.value.result[:1]] == ["First"]
+    assert (raised.value.code, len(raised.value.result)) == (3, 2)
+
+
+def test_a_database_that_one_item_names_is_that_items_alone(fake_agent, project, bank):
+    executor, remembered = AgentExecutor(), HI | {"enable_memory": True}
+    executor.execute_many([remembered | {"memory_database": "own.db"}, remembered, remembered])
+    executor.execute(remembered)
+    count = "SELECT count(*) FROM task_trajectories"
+    assert (query(project / "own.db", count), query(bank.path, count)) == ([(1,)], [(3,)])
+
+
+def test_a_database_that_every_item_names_becomes_the_executors(fake_agent):
+    executor = AgentExecutor()
+    results = executor.execute_many([HI | {"enable_memory": True, "memory_database": "own.db"}] * 2)
+    assert executor.feedback(results[0].task_id, True)
 
 
 def test_execute_many_validates_everything_first(fake_agent):

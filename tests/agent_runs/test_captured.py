@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_flow import AgentError, AgentExecutor, SubprocessRunner
-from claude_flow.agentic_flow.replies import EventReader
+from claude_flow.agentic_flow.events import EventReader
 from fixtures.capture import capture
 from tests.support import ROOT
 

@@ -11,7 +11,7 @@ import pytest
 
 from claude_flow import AgentExecutor, AsyncAgentExecutor
 from claude_flow._threads import in_thread
-from claude_flow.agentic_flow.replies import Reply
+from claude_flow.agentic_flow.events import Reply
 from claude_flow.executor.job import Job
 from claude_flow.testing import Response
 from tests.support import eventually
@@ -64,8 +64,9 @@ def test_a_finished_run_is_freed_at_once(
     eventually(lambda: held() <= before, seconds=3)
 
 
-def test_a_dropped_executor_closes_its_database(model, project, without_collector):
-    assert blocking({"agent": "coder", "task": "Say hello", "enable_memory": True}).memory_learned
+def test_closing_an_executor_closes_its_database(model, project, without_collector):
+    with AgentExecutor() as executor:
+        assert executor.execute(agent="coder", task="Say hello", enable_memory=True).memory_learned
     assert not any(str(project) in file.path for file in psutil.Process().open_files())
 
 

@@ -1,14 +1,18 @@
-"""Through the real agentic-flow, on each provider's wire format."""
+"""Through the real agentic-flow, on each provider's wire format and by both transports."""
 
 import json
-import urllib.error
-import urllib.request
 
 import psutil
 import pytest
 
+from claude_flow.agentic_flow.access import find_access
+from claude_flow.agentic_flow.client import AgenticFlow
+from claude_flow.agentic_flow.request import Request
+from claude_flow.process.deadline import Deadline
 from claude_flow.testing import Response
 from tests.support import PROVIDERS, children
+
+pytestmark = pytest.mark.usefixtures("transport")
 
 AWKWARD = '\ufeff--help "$HOME" `date` $(id) 50% & more\r\n\n😀 \0 \\n '
 RULE = "═" * 39
@@ -105,28 +109,36 @@ def test_nothing_in_the_environment_or_dotenv_steers_the_run(
     assert (project / "a.js").read_text() == "var a = 1;"
 
 
-@pytest.mark.parametrize("provider", PROVIDERS[1:])
-def test_the_proxy_is_on_loopback_and_serves_only_its_run(model, run, provider):
+def test_node_listens_nowhere_and_shows_no_prompt_or_key(model, run, provider, transport):
     seen = {}
 
     def inspect(request):
         [node] = children()
-        sockets = node.net_connections()
-        [address] = [each.laddr for each in sockets if each.status == psutil.CONN_LISTEN]
-        seen.update(address=address, command=" ".join(node.cmdline()))
-        try:
-            urllib.request.urlopen(f"http://127.0.0.1:{address.port}/v1/messages", b"{}")
-        except urllib.error.HTTPError as error:
-            seen["status"] = error.code
-            error.close()
+        listening = [each for each in node.net_connections() if each.status == psutil.CONN_LISTEN]
+        seen.update(listening=listening, command=" ".join(node.cmdline()), env=node.environ())
         return "Done."
 
     model.script(inspect)
     assert run("a private task", provider=provider).success
-    assert (seen["address"].ip, seen["status"]) == ("127.0.0.1", 403)
-    assert seen["address"].port != 3000
+    assert seen["listening"] == []
     assert "private" not in seen["command"]
     assert "dummy" not in seen["command"]
+    keys = [value for value in seen["env"].values() if value.startswith("dummy-")]
+    assert keys == ([] if transport == "worker" else [f"dummy-{provider}-key"])
+
+
+def test_several_messages_keep_their_roles(model, provider):
+    turns = [("user", "One"), ("assistant", "1"), ("user", "Two")]
+    messages = tuple({"role": role, "content": text} for role, text in turns)
+    flow = AgenticFlow()
+    access = find_access(provider, flow.env, None, flow.cwd)
+    assert flow.ask(Request("coder", provider, "m", messages), access, Deadline(30)).text == "Done."
+    body = model.requests[0].body
+    if provider == "gemini":
+        sent = [(each["role"], each["parts"][0]["text"]) for each in body["contents"]]
+        assert sent == [("user", "One"), ("model", "1"), ("user", "Two")]
+    else:
+        assert body["messages"][-3:] == list(messages)
 
 
 def test_no_fixed_sleep_and_no_client_timeout(model, run, provider, project, monkeypatch):

@@ -10,9 +10,10 @@ import psutil
 import pytest
 
 from claude_flow import AgentError, AgentExecutor, ProviderManager, ShRunner, SubprocessRunner
-from claude_flow.agentic_flow.environment import child_environment, find_access
+from claude_flow.agentic_flow.access import find_access
+from claude_flow.agentic_flow.environment import child_environment
 from claude_flow.testing import Response, ScriptedProvider
-from tests.support import children, eventually, is_gone, local_agent
+from tests.support import connections, eventually, is_gone
 
 HANG = Response("Partial ", ending="hang")
 
@@ -33,7 +34,7 @@ def test_a_lesson_from_one_run_reaches_the_next(model, runner, project):
 
 def test_cost_is_the_list_price_or_none(model, run):
     model.script(Response("Done.", tokens=(1000, 100)))
-    assert run(model="claude-sonnet-4-5-20250929").cost == pytest.approx(0.003 + 0.0015)
+    assert run(model="claude-sonnet-5-5").cost == pytest.approx(0.002 + 0.001)
     assert run(model="unlisted").cost is None
     assert run(provider="ollama").cost == 0
 
@@ -140,7 +141,7 @@ class TestKeys:
         env = child_environment(gateway, find_access("anthropic", gateway, None, project))
         assert (env["ANTHROPIC_BASE_URL"], "ours" in env.values()) == ("elsewhere", False)
         ours = find_access("anthropic", {"ANTHROPIC_API_KEY": "ours"}, None, project)
-        assert ours.variables == {"ANTHROPIC_API_KEY": "ours"}
+        assert ours.variables["ANTHROPIC_BASE_URL"] == "https://api.anthropic.com"
         assert "ignored" in ours.warning
 
 
@@ -159,44 +160,11 @@ def test_a_provider_that_has_gone_is_a_network_failure(agentic_flow):
     assert env["OLLAMA_HOST"] in result.error
 
 
-class TestAgents:
-    def test_only_agents_that_can_run_are_listed(self, agentic_flow, project):
-        local_agent(project, "mine")
-        executor = AgentExecutor()
-        assert len(executor.list_agents("package")) == 68
-        assert executor.list_agents("local") == ["mine"]
-        assert executor.get_agent_info("mine").system_prompt == "Answer briefly."
-        assert executor.get_agent_info("nope") is None
-
-    def test_a_misspelt_agent_gets_suggestions_and_skipped_files_are_explained(
-        self, model, project
-    ):
-        local_agent(project, "broken").write_text("no header")
-        result = AgentExecutor().execute(agent="codr", task="Hi")
-        assert (result.error_kind, model.requests) == ("unknown_agent", [])
-        assert "Did you mean coder?" in result.error
-        assert "broken.md was skipped" in result.error
-
-    def test_a_broken_override_is_a_warning(self, model, project, run):
-        local_agent(project, "coder").write_text("---\nname: coder\n---\nMine")
-        assert "coder.md was skipped" in run().warnings[0]
-
-    @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-    def test_an_agent_saved_on_windows_runs(self, model, project, encoding):
-        text = (
-            "\r\n--- \r\nname: mine \r\ndescription: |\r\n  Two\r\n  lines\r\n---\r\nBe bréf.\r\n"
-        )
-        local_agent(project, "mine").write_bytes(text.encode(encoding))
-        assert AgentExecutor().execute(agent="mine", task="Hi").success
-        assert model.requests[0].system == "Be bréf."
-        assert AgentExecutor().get_agent_info("mine").description == "Two lines"
-
-
-class TestNoChildOutlivesItsRun:
+class TestNoConnectionOutlivesItsRun:
     def test_timeout(self, model, run):
         model.script(HANG)
         result = run(timeout=4000)
-        assert (result.error_kind, result.output, children()) == ("timeout", "Partial ", [])
+        assert (result.error_kind, result.output, connections()) == ("timeout", "Partial ", [])
 
     def test_abandoned_stream(self, model):
         model.script(HANG)
@@ -204,12 +172,12 @@ class TestNoChildOutlivesItsRun:
         for _ in stream:
             break
         assert (stream.result.error_kind, stream.result.output) == ("cancelled", "Partial ")
-        assert children() == []
+        assert connections() == []
 
     def test_dropped_stream(self, model):
         model.script(HANG)
         assert next(AgentExecutor().stream(agent="coder", task="Hi")) == "Partial "
-        assert eventually(lambda: children() == [])
+        assert eventually(lambda: connections() == [])
 
     @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
     def test_python_is_signalled(self, model, how):

@@ -11,7 +11,8 @@ import pytest
 
 from claude_flow import ShRunner, SubprocessRunner
 from claude_flow.process import lifecycle
-from claude_flow.process.lifecycle import Deadline, run
+from claude_flow.process.deadline import Deadline
+from claude_flow.process.lifecycle import run
 from claude_flow.process.runners import Command, choose_runner
 from tests.support import children, eventually, is_gone
 

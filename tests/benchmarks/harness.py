@@ -16,9 +16,9 @@ from types import SimpleNamespace
 
 from claude_flow import ReasoningBank
 from claude_flow.agentic_flow import install
-from claude_flow.memory import learning, lesson_store
-from claude_flow.memory.lesson_schema import LESSONS
-from claude_flow.memory.models import Trajectory
+from claude_flow.memory.lessons import learning, lesson_store
+from claude_flow.memory.lessons.models import Trajectory
+from claude_flow.memory.lessons.tables import LESSONS
 
 # A child starts with its parent's peak memory, so a small launcher does the measuring.
 _LAUNCHER = """

@@ -5,8 +5,8 @@ import subprocess
 from functools import partial
 
 from claude_flow import AgentExecutor, ReasoningBank
-from claude_flow.memory import learning
-from claude_flow.memory.models import Trajectory
+from claude_flow.memory.lessons import learning
+from claude_flow.memory.lessons.models import Trajectory
 from claude_flow.testing import ScriptedProvider
 from tests.benchmarks.harness import median_of, medians, milliseconds
 from tests.prepare import js_executor

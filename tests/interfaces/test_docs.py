@@ -12,7 +12,7 @@ import pytest
 
 import claude_flow
 from claude_flow.errors import ErrorKind
-from claude_flow.settings import KEYS
+from claude_flow.settings.manager import KEYS
 from tests.interfaces.surface import commands
 from tests.support import ROOT
 

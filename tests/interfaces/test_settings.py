@@ -59,10 +59,10 @@ def test_other_keys_the_symlink_and_the_mode_survive(path, project):
 
 
 def test_concurrent_changes_all_land():
-    names = ["anthropic", "openrouter", "gemini", "ollama", "onnx"]
+    names = ["anthropic", "openai", "openrouter", "gemini", "ollama", "onnx"]
     with ThreadPoolExecutor(5) as pool:
         list(pool.map(lambda name: ProviderManager().configure_provider(name, model="m"), names))
-    assert [provider.model for provider in ProviderManager().list_providers()] == ["m"] * 5
+    assert [provider.model for provider in ProviderManager().list_providers()] == ["m"] * 6
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from claude_flow import AgentExecutor, ReasoningBank
-from claude_flow.memory.lesson_schema import _SHARED_TABLES
+from claude_flow.memory.lessons.tables import _SHARED_TABLES
 from claude_flow.testing import Response
 from tests.support import query, stored_bytes
 
@@ -98,16 +98,15 @@ class TestContract:
 class TestOneFile:
     @pytest.fixture
     def upstream(self, agentic_flow):
-        """Runs the bare CLI, or a script with its library as `rb`."""
+        """Runs a script with agentic-flow's own `db` and `retrieveMemories` in `rb`."""
 
-        def invoke(*args, script=None, **env):
-            library = (agentic_flow / "reasoningbank/index.js").as_uri()
-            code = f"const rb = await import('{library}'); {script}; process.exit(0);"
-            command = [agentic_flow / "cli-proxy.js", "reasoningbank", *args]
-            command = ["--input-type=module", "--eval", code] if script else command
-            done = subprocess.run(
-                ["node", *command], env=os.environ | env, capture_output=True, text=True
-            )
+        def invoke(script, **env):
+            library = (agentic_flow / "reasoningbank").as_uri()
+            code = f"""const {{ retrieveMemories }} = await import('{library}/core/retrieve.js');
+                const rb = {{ retrieveMemories, db: await import('{library}/db/queries.js') }};
+                {script}; process.exit(0);"""
+            command = ["node", "--input-type=module", "--eval", code]
+            done = subprocess.run(command, env=os.environ | env, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
             return done.stdout
 
@@ -119,7 +118,7 @@ class TestOneFile:
         return f"rb.db.upsertMemory({json.dumps(row | {'usage_count': 4})})"
 
     def test_our_tables_are_theirs(self, upstream, bank, project):
-        upstream("init", CLAUDE_FLOW_DB_PATH="theirs.db")
+        upstream("await rb.db.runMigrations()", CLAUDE_FLOW_DB_PATH="theirs.db")
         bank.initialize()
         for table in _SHARED_TABLES:
             for pragma in ("table_info", "foreign_key_list"):
@@ -127,8 +126,8 @@ class TestOneFile:
                 assert query(bank.path, statement) == query(project / "theirs.db", statement)
 
     def test_each_sees_the_others_writes(self, upstream, bank, notes):
-        upstream("init")
-        upstream(script=self.upsert("js", "Drain kafka first"))
+        upstream("await rb.db.runMigrations()")
+        upstream(self.upsert("js", "Drain kafka first"))
         query(bank.path, "CREATE TABLE memory_entries AS SELECT 'foreign' AS value")
         [theirs] = bank.retrieve("drain kafka", domain="ops")
         assert (theirs.id, theirs.usage_count, theirs.origin) == ("js", 4, "external")
@@ -136,12 +135,13 @@ class TestOneFile:
         bank.add("Add JWT authentication", "Use RS256.")
         notes.write("a", "A note")
         bank.consolidate()
-        assert "Total memories: 2" in upstream("status")
-        assert "Add JWT authentication" in upstream("list")
+        listed = upstream("console.log(JSON.stringify(rb.db.getAllActiveMemories()))")
+        titles = {row["pattern_data"]["title"] for row in json.loads(listed.splitlines()[-1])}
+        assert titles == {"Queue advice", "Add JWT authentication"}
 
-        upstream(script=self.upsert("js", "Purge rabbitmq instead"))
+        upstream(self.upsert("js", "Purge rabbitmq instead"))
         assert (bank.retrieve("drain kafka"), len(bank.retrieve("purge rabbitmq"))) == ([], 1)
-        upstream(script="""rb.db.getDb().exec("DELETE FROM patterns WHERE id = 'js'")""")
+        upstream("""rb.db.getDb().exec("DELETE FROM patterns WHERE id = 'js'")""")
         assert bank.retrieve("purge rabbitmq") == []
         assert query(bank.path, "SELECT * FROM memory_entries") == [("foreign",)]
 
@@ -149,7 +149,7 @@ class TestOneFile:
         ReasoningBank(semantic=True).add("Repair the automobile engine", "Check the plugs.")
         script = """const [hit] = await rb.retrieveMemories('Repair the automobile engine');
             console.log(hit.components.similarity)"""
-        assert float(upstream(script=script).splitlines()[-1]) > 0.98
+        assert float(upstream(script).splitlines()[-1]) > 0.98
 
     @pytest.mark.parametrize(
         "data", ["kafka, not JSON", '["kafka"]', '{"content": {"kafka": "\\ud800"}}']

@@ -1,7 +1,7 @@
 import pytest
 
 from claude_flow import ReasoningBank
-from claude_flow.memory import bank as bank_module
+from claude_flow.memory.lessons import bank as bank_module
 from tests.support import query
 
 TASK = "Configure the HTTP client"

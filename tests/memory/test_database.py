@@ -9,21 +9,22 @@ import pytest
 from filelock import FileLock, Timeout
 
 from claude_flow import MemoryStore, ReasoningBank, StoreError
-from claude_flow.memory.database import Database
-from claude_flow.memory.lesson_schema import LESSONS
+from claude_flow.memory.lessons.tables import LESSONS
+from claude_flow.memory.sqlite.database import Database
 from tests.support import ROOT, fill, python, query
 
 WRITERS = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from claude_flow import MemoryStore, ReasoningBank
-shared, bank = MemoryStore(), ReasoningBank()
+from claude_flow import MemoryStore
+from claude_flow.memory.lessons.backend import EmbeddedBackend
+shared, bank = MemoryStore(), EmbeddedBackend()
 def write(thread):
     store = shared if thread % 2 else MemoryStore()
     for row in range(50):
         store.write(sys.argv[1], f"note {thread} {row}")
         bank.add(f"task {sys.argv[1]} {thread} {row}", "advice")
-        if bank._count_task(20):
+        if bank.count_task(20):
             print("due", flush=True)
 list(ThreadPoolExecutor(4).map(write, range(4)))
 """

@@ -229,7 +229,7 @@ class TestReflection:
         def interrupt(*args):
             raise KeyboardInterrupt
 
-        monkeypatch.setattr("claude_flow.executor.remembering.reflect", interrupt)
+        monkeypatch.setattr("claude_flow.executor.remembering.judge", interrupt)
         with pytest.raises(KeyboardInterrupt) as raised:
             learn(memory_reflect=True)
         assert (raised.value.result.success, raised.value.result.output) == (True, "Done.")

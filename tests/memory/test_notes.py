@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_flow import MemoryStore, ReasoningBank, StoreError
-from claude_flow.memory.text import words
+from claude_flow.memory.search.text import words
 from tests.support import query, stored_bytes
 
 

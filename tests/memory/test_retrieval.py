@@ -4,7 +4,7 @@ import pytest
 
 from claude_flow import InvalidInputError, ReasoningBank
 from claude_flow.memory import prompt
-from claude_flow.memory.lesson_schema import VECTOR_LABEL
+from claude_flow.memory.lessons.tables import VECTOR_LABEL
 from tests.support import python, query
 
 LESSONS = {
@@ -184,10 +184,10 @@ def test_ties_fall_the_same_way_in_every_process(notes, monkeypatch):
         notes.write("a", " ".join(words[: number % 6 + 1]))
     script = f"""
 from itertools import combinations
-from claude_flow import MemoryStore
-notes = MemoryStore()
+from claude_flow.memory.notes.run_notes import RunNotes
+notes = RunNotes()
 for task in combinations({words}, 7):
-    print([note.memory_id for note in notes._recall(" ".join(task), None, [], 3)])"""
+    print([note.memory_id for note in notes.recall(" ".join(task), None, [], 3)])"""
 
     def recalled(seed):
         monkeypatch.setenv("PYTHONHASHSEED", str(seed))

@@ -1,43 +1,73 @@
-// The agents that can run, as agentic-flow's own loader sees them.
+// Finding agents with agentic-flow's loader, in the folders where Claude Code looks for them.
+// Local files are read on every call, so an edit applies at once.
 import fs from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
-import { basename, dirname, join, sep } from 'node:path';
+import { homedir } from 'node:os';
+import { basename, dirname, join } from 'node:path';
+import { tidy } from './agent_file.mjs';
+import { Failure } from './protocol.mjs';
+import { upstream } from './upstream.mjs';
 
-/** The loader wants UTF-8, LF and `---` as the first three bytes. Editors save other things. */
-function tidy(bytes) {
-  const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
-  return `${new TextDecoder(encoding).decode(bytes)}\n`
-    .replace(/\r\n?/g, '\n')
-    .replace(/^\s*---[ \t]*\n([\s\S]*?)\n---[ \t]*\n/, (_, header) => {
-      // It also reads a YAML block scalar as the text "|".
-      const folded = header.replace(/: *[|>][+-]?((?:\n +.*)+)/g, (_, lines) => `:${lines.replace(/\n +/g, ' ')}`);
-      return `---\n${folded.replace(/(?<![ \t])[ \t]+$/gm, '')}\n---\n`;
-    });
+// The loader opens files itself. While it reads a local folder, this lists them and they are tidied.
+let opened;
+const { readFileSync } = fs;
+fs.readFileSync = (path, ...rest) => {
+  if (!opened || !String(path).endsWith('.md')) return readFileSync(path, ...rest);
+  opened.push(path);
+  return tidy(readFileSync(path));
+};
+syncBuiltinESMExports();
+
+const { listAgents } = await upstream.load('utils/agentLoader.js');
+let packaged;
+
+/** From the working folder up to the repository's root or the home folder, then the user's own. */
+function localFolders({ folder, variables }) {
+  const home = variables.HOME || homedir();
+  const folders = [];
+  for (let at = fs.realpathSync.native(folder); ; at = dirname(at)) {
+    folders.push(join(at, '.claude', 'agents'));
+    if (at === home || at === dirname(at) || fs.existsSync(join(at, '.git'))) break;
+  }
+  folders.push(join(variables.CLAUDE_CONFIG_DIR || join(home, '.claude'), 'agents'));
+  return [...new Set(folders)].filter((each) => fs.existsSync(each));
 }
 
-/** Returns a function that lists the agents, and the local files that are not one. */
-export async function loadCatalogue(upstream) {
-  const localFolder = join(process.cwd(), '.claude', 'agents') + sep;
-  const localFiles = new Set();
-  const { readFileSync } = fs;
-  fs.readFileSync = (path, ...rest) => {
-    if (typeof path !== 'string' || !path.startsWith(localFolder)) return readFileSync(path, ...rest);
-    localFiles.add(path);
-    return tidy(readFileSync(path));
-  };
-  syncBuiltinESMExports();
+/** For each folder, nearest first: its agents, and its files that are not one. */
+function* sources(context) {
+  for (const folder of localFolders(context)) {
+    const files = (opened = []);
+    const agents = listAgents(folder);
+    opened = undefined;
+    const loaded = new Set(agents.map(({ filePath }) => filePath));
+    yield { source: 'local', agents, skipped: files.filter((file) => !loaded.has(file)) };
+  }
+  packaged ??= listAgents(join(upstream.root, '.claude', 'agents'));
+  yield { source: 'package', agents: packaged, skipped: [] };
+}
 
-  const { listAgents } = await upstream.load('utils/agentLoader.js');
-  return () => {
-    const agents = listAgents().map(({ name, description, filePath, systemPrompt }) => ({
-      name,
-      description,
-      category: basename(dirname(filePath)),
-      source: localFiles.has(filePath) ? 'local' : 'package',
-      path: filePath,
-      systemPrompt,
-    }));
-    const skipped = [...localFiles].filter((file) => !agents.some(({ path }) => path === file));
-    return { agents, skipped };
-  };
+/** Every agent that can run. A nearer one hides others of its name. */
+export function catalogue(context) {
+  const found = new Map();
+  const skipped = [];
+  for (const { source, agents, skipped: invalid } of sources(context)) {
+    skipped.push(...invalid);
+    for (const { name, description, systemPrompt, filePath: path } of agents) {
+      const category = basename(dirname(path));
+      if (!found.has(name)) found.set(name, { name, description, category, source, path, systemPrompt });
+    }
+  }
+  return { agents: [...found.values()], skipped };
+}
+
+/** The nearest agent of this name, and any nearer file that was meant to be it but is not valid. */
+export function findAgent(name, context) {
+  const skipped = [];
+  for (const source of sources(context)) {
+    skipped.push(...source.skipped.filter((file) => basename(file, '.md') === name));
+    const agent = source.agents.find((each) => each.name === name);
+    if (agent) return { agent, skipped };
+  }
+  const all = catalogue(context);
+  throw new Failure('unknown_agent', name, { data: { ...all, agents: all.agents.map((each) => ({ name: each.name })) } });
 }

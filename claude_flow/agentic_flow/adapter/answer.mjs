@@ -1,58 +1,49 @@
 // Reading the provider's reply: the text as it arrives, then a verdict on whether it is whole.
-import { Failure, answerTooLarge, emit } from './protocol.mjs';
-import { eventSplitter } from './sse.mjs';
+import { httpFailure, streamFailure } from './failures.mjs';
+import { Failure } from './protocol.mjs';
+import { upstream } from './upstream.mjs';
 
 const MAX_ANSWER_BYTES = 64 * 2 ** 20;
-const KINDS = {
-  401: 'auth', 402: 'billing', 403: 'auth', 408: 'server', 413: 'too_large', 429: 'rate_limit',
-  503: 'overloaded', 529: 'overloaded',
-};
-const STATUS_OF_TYPE = {
-  invalid_request_error: 400, authentication_error: 401, billing_error: 402, permission_error: 403,
-  not_found_error: 404, request_too_large: 413, rate_limit_error: 429, overloaded_error: 529,
-};
+const MAX_EVENT_CHARACTERS = 3 * MAX_ANSWER_BYTES; // A whole answer, with room for JSON's escapes.
+const MAX_ERROR_CHARACTERS = 65_536;
+const DRAIN_MS = 1000;
 
-function providerFailure(status, error, details) {
-  const message = String(error?.message ?? error).slice(0, 2000);
-  let kind = KINDS[status] ?? (status >= 500 ? 'server' : 'bad_request');
-  if (kind === 'bad_request') { // Providers report these three as a plain 400.
-    if (/API key/i.test(message)) kind = 'auth';
-    else if (/credit balance/i.test(message)) kind = 'billing';
-    else if (/too long|context (length|window)|token count/i.test(message)) kind = 'too_large';
-  }
-  return new Failure(kind, `The provider answered ${status}: ${message}`, details);
-}
+const { createParser } = upstream.require('eventsource-parser');
+const tooLarge = () => new Failure('too_large', 'The answer is over the limit of 64 MB.');
 
-async function httpFailure(response) {
-  let error = '';
-  try {
-    for await (const bytes of response.body) {
-      error += Buffer.from(bytes);
-      if (error.length > 65_536) break;
-    }
-    error = JSON.parse(error).error ?? error;
-  } catch {
-    // Not JSON: report the text.
+/** The body as text, read no further than just past `limit`. */
+async function bodyText(response, limit) {
+  let text = '';
+  for await (const piece of response) {
+    text += piece;
+    if (text.length > limit) break;
   }
-  const wait = response.headers.get('retry-after');
-  const seconds = wait === null ? NaN : Number(wait) || (Date.parse(wait) - Date.now()) / 1000;
-  const retryAfter = seconds > 0 ? seconds : undefined;
-  return providerFailure(response.status, error || response.statusText, { retryAfter });
+  return text;
 }
 
 /** Batches of event data. A server that ignores `stream` sends one JSON document instead. */
 async function* batches(response) {
-  if (response.headers.get('content-type')?.includes('application/json')) {
-    yield [await response.text()];
+  if (response.headers['content-type']?.includes('application/json')) {
+    const text = await bodyText(response, MAX_EVENT_CHARACTERS);
+    if (text.length > MAX_EVENT_CHARACTERS) throw tooLarge();
+    yield [text];
     return;
   }
-  const split = eventSplitter();
-  for await (const bytes of response.body ?? []) yield split(bytes);
-  yield split();
+  const events = [];
+  const parser = createParser({ onEvent: ({ data }) => events.push(data) });
+  let unfinished = 0;
+  for await (const text of response.iterator({ destroyOnReturn: false })) {
+    parser.feed(text);
+    unfinished = events.length ? 0 : unfinished + text.length;
+    if (unfinished > MAX_EVENT_CHARACTERS) throw tooLarge();
+    yield events.splice(0);
+  }
+  parser.feed('\n\n\n'); // The last event may lack its blank line.
+  yield events;
 }
 
 /** Returns `send(text)`, which emits well-formed text. The first word clears `reply.blank`. */
-function textSender(reply) {
+function textSender(reply, emit) {
   let size = 0;
   let held = '';
   return (more) => {
@@ -61,26 +52,32 @@ function textSender(reply) {
     held = /[\ud800-\udbff]/.test(text.at(-1)) ? text.at(-1) : '';
     const whole = (held ? text.slice(0, -1) : text).toWellFormed();
     size += Buffer.byteLength(whole);
-    if (size > MAX_ANSWER_BYTES) throw answerTooLarge();
+    if (size > MAX_ANSWER_BYTES) throw tooLarge();
     reply.blank &&= !whole.trim();
     if (whole) emit({ event: 'text', text: whole });
   };
 }
 
-function readEvent(data, provider, reply) {
+function readEvent(data, dialect, reply) {
   if (data === '[DONE]') {
     reply.closed = true;
     return '';
   }
   const event = data.trim() ? JSON.parse(data) : {};
   reply.error = event.error;
-  return provider.read(event, reply);
+  return dialect(event, reply);
 }
 
-function verdict({ usage, stop, error, closed, blank, cause = 'the connection closed' }) {
-  if (error) throw providerFailure(Number(error.code) || STATUS_OF_TYPE[error.type] || 500, error, { usage });
-  if (!stop && !closed) throw new Failure('incomplete', `The answer was cut off: ${cause}.`, { usage });
-  if (stop === 'refused') throw new Failure('refused', 'The provider declined to finish the answer.', { usage });
+function verdict({ usage, stop, error, refusal, closed, blank, cause = 'the connection closed' }, response) {
+  if (error) throw streamFailure(error, response, usage);
+  if (!stop && !closed) {
+    const retry = response.headers['x-should-retry'] === 'false' ? false : undefined;
+    throw new Failure('incomplete', `The answer was cut off: ${cause}.`, { usage, retry });
+  }
+  if (stop === 'refused' || refusal) {
+    const why = refusal ? `: ${refusal.slice(0, 500)}` : '.';
+    throw new Failure('refused', `The provider declined to finish the answer${why}`, { usage });
+  }
   if (blank) {
     const why = stop === 'length' ? ' before it reached the token limit' : '';
     throw new Failure('empty', `The model returned no text${why}.`, { usage });
@@ -88,16 +85,27 @@ function verdict({ usage, stop, error, closed, blank, cause = 'the connection cl
   return { usage, truncated: stop === 'length' };
 }
 
+/** A connection can be used again once its response has ended. One that does not end is closed. */
+function release(response, reply) {
+  if (!reply.closed) response.destroy();
+  if (response.destroyed) return;
+  const timer = setTimeout(() => response.destroy(), DRAIN_MS);
+  response.on('error', () => {}).on('close', () => clearTimeout(timer)).resume();
+}
+
 /** Emits the text of `response`, and returns the details for `done`. Throws a Failure otherwise. */
-export async function readAnswer(response, provider) {
-  if (!response.ok) throw await httpFailure(response);
+export async function readAnswer(response, dialect, emit) {
+  response.setEncoding('utf8');
+  if (response.statusCode >= 300) {
+    throw httpFailure(response, await bodyText(response, MAX_ERROR_CHARACTERS).catch(() => ''));
+  }
   const reply = { usage: {}, blank: true };
-  const send = textSender(reply);
+  const send = textSender(reply, emit);
   try {
     for await (const batch of batches(response)) {
       let text = '';
       try {
-        for (const data of batch) if (!reply.closed && !reply.error) text += readEvent(data, provider, reply);
+        for (const data of batch) if (!reply.closed && !reply.error) text += readEvent(data, dialect, reply);
       } finally {
         send(text);
       }
@@ -106,6 +114,8 @@ export async function readAnswer(response, provider) {
   } catch (error) {
     if (error instanceof Failure) throw error;
     reply.cause = error instanceof SyntaxError ? 'an event was not valid JSON' : error.message;
+  } finally {
+    release(response, reply);
   }
-  return verdict(reply);
+  return verdict(reply, response);
 }

@@ -1,30 +1,16 @@
-// Preloaded into agentic-flow with `--import`, to make it speak JSON and obey its options.
-// The protocol is described in docs/architecture.md.
-import { readFileSync, realpathSync } from 'node:fs';
-import { createRequire } from 'node:module';
-import { dirname, join } from 'node:path';
-import { pathToFileURL } from 'node:url';
+// Preloaded into agentic-flow with `--import`. It takes the place of the CLI's entry point, and calls
+// the package's modules itself. The protocol is described in docs/architecture.md.
+import { readFileSync } from 'node:fs';
 import { format, parseArgs } from 'node:util';
 import { isMainThread } from 'node:worker_threads';
-import { loadCatalogue } from './agents.mjs';
-import { Failure, emit, fail, finish } from './protocol.mjs';
+import { Failure, outcome, print } from './protocol.mjs';
+import { upstream } from './upstream.mjs';
 
+const PARENT_CHECK_MS = 250;
 const TEXT_FLAGS = [
   'agent', 'provider', 'model', 'temperature', 'max-tokens', 'output-format', 'system',
   'db-path', 'k', 'domain', 'min-confidence', 'sort', 'limit',
 ];
-
-/** The agentic-flow package that this process runs, if it is one. A launcher like npx is not. */
-function findPackage() {
-  try {
-    const root = dirname(dirname(realpathSync(process.argv[1])));
-    const { name, version } = JSON.parse(readFileSync(join(root, 'package.json'), 'utf8'));
-    if (name !== 'agentic-flow') return undefined;
-    return { root, version, load: (path) => import(pathToFileURL(join(root, 'dist', path))) };
-  } catch {
-    return undefined;
-  }
-}
 
 /** A killed Python cannot end us, and nor can a killed launcher such as npx. */
 function exitWithParent() {
@@ -37,11 +23,27 @@ function exitWithParent() {
       if (error.code === 'ESRCH') process.exit(1);
     }
     if (process.ppid !== launcher) process.exit(1);
-  }, 200).unref();
+  }, PARENT_CHECK_MS).unref();
 }
 
-async function adapt(upstream) {
-  emit({ event: 'ready', version: upstream.version });
+/** The request that a worker would get as JSON, from this process's flags and standard input. */
+function requestFrom(flags) {
+  const input = readFileSync(0, 'utf8');
+  const number = (name) => (name in flags ? Number(flags[name]) : undefined);
+  return {
+    agent: flags.agent,
+    provider: flags.provider,
+    model: flags.model,
+    messages: flags.messages ? JSON.parse(input) : [{ role: 'user', content: input }],
+    system: flags.system,
+    temperature: number('temperature'),
+    maxTokens: number('max-tokens'),
+    outputFormat: flags['output-format'],
+    reasoning: flags.reasoning,
+  };
+}
+
+async function perform() {
   if (parseInt(process.versions.node, 10) < 20) {
     throw new Failure('not_installed', `Node ${process.version} is too old: install 20 or newer.`);
   }
@@ -50,27 +52,26 @@ async function adapt(upstream) {
     options: Object.fromEntries(TEXT_FLAGS.map((name) => [name, { type: 'string' }])),
     strict: false,
   });
-
   // Stdout belongs to the protocol.
   console.log = console.info = (...parts) => {
     if (flags.verbose) console.error(format(...parts).slice(0, 2000));
   };
-  // Python has already taken what it should from `.env`. The rest must not steer the run.
-  createRequire(join(upstream.root, 'package.json'))('dotenv').config = () => ({ parsed: {} });
+  if (flags.verbose) process.env.VERBOSE = 'true';
 
   if (command === 'reasoningbank') {
     const { reasoningbank } = await import('./reasoningbank.mjs');
-    finish({ data: await reasoningbank(upstream, subcommand, flags) });
-  } else if (command === 'agent') {
-    const catalogue = await loadCatalogue(upstream);
-    await upstream.load('agents/claudeAgentDirect.js'); // List only what could really run.
-    finish({ data: catalogue() });
-  } else {
-    const catalogue = await loadCatalogue(upstream);
-    const { prepareRun } = await import('./run.mjs');
-    prepareRun(flags, catalogue);
+    return { data: await reasoningbank(subcommand, flags) };
   }
+  const { run } = await import('./run.mjs'); // Also for a list, which should hold only what can run.
+  const context = { variables: { ...process.env }, folder: process.cwd() };
+  if (command === 'agent') return { data: (await import('./agents.mjs')).catalogue(context) };
+  if (command === 'worker') return (await import('./worker.mjs')).serve(run);
+  return run(requestFrom(flags), { ...context, emit: print });
 }
 
-const upstream = isMainThread && findPackage();
-if (upstream) await adapt(upstream).catch(fail);
+if (isMainThread && upstream) {
+  print({ event: 'ready', version: upstream.version });
+  const last = await outcome(perform());
+  print(last);
+  process.exit(last.event === 'done' ? 0 : 1);
+}

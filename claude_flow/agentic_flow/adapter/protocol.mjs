@@ -1,4 +1,4 @@
-// One JSON object per line on stdout: `ready`, any number of `text`, then `done` or `error`.
+// A call's events, one JSON object per line: `ready`, any number of `text`, then `done` or `error`.
 import { writeSync } from 'node:fs';
 
 /** An error with one of the kinds that Python knows. */
@@ -10,37 +10,29 @@ export class Failure extends Error {
   }
 }
 
-export const answerTooLarge = () => new Failure('too_large', 'The answer is over the limit of 64 MB.');
+export const line = (event) => `${JSON.stringify(event)}\n`;
 
-export let concluded = false;
-
-/** Write synchronously, so that nothing is lost when the process exits straight after. */
-export function emit(event) {
-  const line = Buffer.from(`${JSON.stringify(event)}\n`);
-  for (let written = 0; written < line.length; ) {
+/** Writes to stdout synchronously, so that nothing is lost when the process exits straight after. */
+export function print(event) {
+  const bytes = Buffer.from(line(event));
+  for (let written = 0; written < bytes.length; ) {
     try {
-      written += writeSync(1, line, written);
+      written += writeSync(1, bytes, written);
     } catch (error) {
       if (error.code !== 'EAGAIN') throw error;
     }
   }
 }
 
-function conclude(event, exitCode) {
-  concluded = true;
-  emit(event);
-  process.exit(exitCode);
-}
-
-/** Ends the process with a success. */
-export function finish(details) {
-  conclude({ event: 'done', ...details }, 0);
-}
-
-/** Ends the process with a failure. */
-export function fail(error) {
-  const kind = error instanceof Failure ? error.kind : kindOf(error);
-  conclude({ event: 'error', kind, message: error.message.toWellFormed?.() ?? error.message, ...error.details }, 1);
+/** The last event of a call, given the promise of its details. */
+export async function outcome(work) {
+  try {
+    return { event: 'done', ...(await work) };
+  } catch (error) {
+    const kind = error instanceof Failure ? error.kind : kindOf(error);
+    const message = String(error.message);
+    return { event: 'error', kind, message: message.toWellFormed?.() ?? message, ...error.details };
+  }
 }
 
 function kindOf({ code = '', message }) {

@@ -2,10 +2,12 @@
 // distiller, which make paid calls, and its consolidation, which deletes across domains, are not used.
 import { readFileSync } from 'node:fs';
 import { Failure } from './protocol.mjs';
+import { upstream } from './upstream.mjs';
 
 const VECTOR_LABEL = 'claude-flow/all-MiniLM-L6-v2/q8';
 const VECTOR_BYTES = 384 * 4;
 const SIMILARITY_FLOOR = 0.4;
+const SPARE_HITS = 20; // The library has no floor, so some of what it returns will be dropped.
 const IS_LESSON = "type = 'reasoning_memory' AND json_valid(pattern_data)";
 const ORDER = { created_at: 'created_at', confidence: 'confidence', usage: 'usage_count' };
 
@@ -23,7 +25,7 @@ function gist({ task, title = '', description, content, origin }) {
 }
 
 /** Embeds every lesson that lacks a vector of ours. False if the model is not to be had. */
-async function fillVectors({ upstream, db, sql }) {
+async function fillVectors({ db, sql }) {
   const { computeEmbedding } = await upstream.load('reasoningbank/utils/embeddings.js');
   const { cosineSimilarity } = await upstream.load('reasoningbank/utils/mmr.js');
   // Without its model, the library returns a hash in place of a vector and carries on.
@@ -40,7 +42,7 @@ async function fillVectors({ upstream, db, sql }) {
 }
 
 async function retrieve(bank, flags) {
-  const { upstream, sql } = bank;
+  const { sql } = bank;
   if (!(await fillVectors(bank))) throw new Failure('not_installed', 'The embedding model did not load.');
   // The library takes these from its configuration alone. At 1, `delta` ranks by score.
   const { loadConfig } = await upstream.load('reasoningbank/utils/config.js');
@@ -50,7 +52,7 @@ async function retrieve(bank, flags) {
   // It counts whatever it returns as used, relevant or not, and stops at a row that is not JSON.
   sql.exec("BEGIN IMMEDIATE; UPDATE patterns SET type = '' WHERE NOT json_valid(pattern_data)");
   const k = Number(flags.k);
-  const hits = await retrieveMemories(input().query, { k: k + 20, domain: flags.domain });
+  const hits = await retrieveMemories(input().query, { k: k + SPARE_HITS, domain: flags.domain });
   sql.exec('ROLLBACK');
   return hits
     .filter(({ components }) => components.similarity >= SIMILARITY_FLOOR)
@@ -59,35 +61,11 @@ async function retrieve(bank, flags) {
     .map(({ id, score, components }) => ({ ...select(sql, 'AND id = ?', id)[0], score, why: components }));
 }
 
-/** A guess never replaces a check, and passing at once does not erase the correction behind it. */
-function revised(old, data, confidence) {
-  const was = JSON.parse(old.pattern_data);
-  const corrected = ({ corrections }) => Object.keys(corrections ?? {}).length > 0;
-  const sameOutcome = was.source?.outcome === data.source.outcome;
-  const keep = (was.verified && !data.verified) || (sameOutcome && corrected(was) && !corrected(data));
-  return {
-    data: { ...was, ...(keep ? {} : data), runs: (was.runs ?? 0) + 1 },
-    confidence: keep || sameOutcome ? old.confidence : confidence,
-  };
-}
-
+/** What a run teaches is decided and stored by Python. This gives the lessons their vectors. */
 async function learn(bank) {
-  const { db, sql } = bank;
-  const { trajectory, lessons, used } = input();
-  const written = sql.transaction(() => {
-    db.storeTrajectory(trajectory);
-    used.forEach(db.incrementUsage);
-    return lessons.map(({ id, data, confidence }) => {
-      const [old] = select(sql, "AND pattern_data ->> 'key' = ?", data.key);
-      if (!old) return db.upsertMemory({ id, type: 'reasoning_memory', pattern_data: data, confidence, usage_count: 0 });
-      const next = revised(old, data, confidence);
-      sql.prepare('UPDATE patterns SET pattern_data = ?, confidence = ? WHERE id = ?')
-        .run(JSON.stringify(next.data), next.confidence, old.id);
-      return old.id;
-    });
-  }).immediate();
+  const { ids } = input();
   await fillVectors(bank);
-  return written.map((id) => select(sql, 'AND id = ?', id)[0]);
+  return ids.flatMap((id) => select(bank.sql, 'AND id = ?', id));
 }
 
 function status({ sql }) {
@@ -140,14 +118,14 @@ function consolidate({ db, sql }, flags) {
   return { itemsProcessed: rows.length, duplicatesRemoved: merged.length, merged, duration, dryRun };
 }
 
-export async function reasoningbank(upstream, subcommand, flags) {
+export async function reasoningbank(subcommand, flags) {
   process.env.CLAUDE_FLOW_DB_PATH = flags['db-path'];
   process.env.FORCE_TRANSFORMERS = '1'; // Under npx it would not even try the model.
   const db = await upstream.load('reasoningbank/db/queries.js');
   if (subcommand === 'init') await db.runMigrations();
   const run = { init: status, retrieve, learn, status, list, consolidate }[subcommand];
   try {
-    return await run({ upstream, db, sql: db.getDb() }, flags);
+    return await run({ db, sql: db.getDb() }, flags);
   } finally {
     db.closeDb();
   }

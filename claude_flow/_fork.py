@@ -1,0 +1,94 @@
+"""Staying usable in a forked child, which gets its parent's memory but only one of its threads.
+
+Our own locks and workers are made anew in each process. Other code's locks, such as SQLite's and
+the import system's, cannot be: so a fork waits until no other thread is inside such code.
+"""
+
+import os
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Generic, TypeVar
+
+T = TypeVar("T")
+
+_LONGEST_FORK_DELAY_SECONDS = 30
+
+
+class PerProcess(Generic[T]):
+    """A value that each process makes for itself. An inherited one is left untouched."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._values: dict[int, T] = {}
+
+    def get(self) -> T:
+        pid = os.getpid()
+        if pid not in self._values:
+            self._values.setdefault(pid, self._make())
+        return self._values[pid]
+
+
+class Mutex:
+    """A reentrant lock that a forked child finds free."""
+
+    def __init__(self) -> None:
+        self._lock = PerProcess(threading.RLock)
+
+    def __enter__(self) -> None:
+        self._lock.get().acquire()
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._lock.get().release()
+
+
+class _Gate:
+    """Lets any number of threads in, until one wants to fork."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._inside = Counter[int]()
+        self._forks = 0
+
+    def enter(self, thread: int) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._forks or thread in self._inside)
+            self._inside[thread] += 1
+
+    def leave(self, thread: int) -> None:
+        with self._changed:
+            self._inside -= Counter([thread])
+            if self._forks:
+                self._changed.notify_all()
+
+    def close(self) -> None:
+        only_this = {threading.get_ident()}
+        with self._changed:
+            self._forks += 1
+            self._changed.wait_for(
+                lambda: self._inside.keys() <= only_this, _LONGEST_FORK_DELAY_SECONDS
+            )
+
+    def reopen(self) -> None:
+        with self._changed:
+            self._forks = max(0, self._forks - 1)
+            self._changed.notify_all()
+
+
+_gate = PerProcess(_Gate)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _gate.get().close(), after_in_parent=lambda: _gate.get().reopen()
+    )
+
+
+@contextmanager
+def no_fork() -> Iterator[None]:
+    """Hold off other threads' forks. Take any lock that the work needs before entering."""
+    gate, thread = _gate.get(), threading.get_ident()
+    gate.enter(thread)
+    try:
+        yield
+    finally:
+        gate.leave(thread)

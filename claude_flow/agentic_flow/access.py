@@ -1,0 +1,150 @@
+"""How to reach a provider: its key, its endpoint and the proxy on the way."""
+
+import io
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from claude_flow._files import read_text
+from claude_flow._fork import no_fork
+from claude_flow.agentic_flow.proxy import proxy_for
+
+
+class Variables(NamedTuple):
+    """The variables that a provider's own SDK reads."""
+
+    keys: tuple[str, ...]
+    """In order of precedence. The adapter gets the key under the first name."""
+    endpoint: str
+    default_endpoint: str
+    companions: tuple[str, ...] = ()
+    """Sent along with the key."""
+
+
+AUTH_TOKEN, CUSTOM_HEADERS = "ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_CUSTOM_HEADERS"
+PROVIDERS = {
+    "anthropic": Variables(
+        ("ANTHROPIC_API_KEY",),
+        "ANTHROPIC_BASE_URL",
+        "https://api.anthropic.com",
+        (AUTH_TOKEN, CUSTOM_HEADERS),
+    ),
+    "openrouter": Variables(
+        ("OPENROUTER_API_KEY",), "ANTHROPIC_PROXY_BASE_URL", "https://openrouter.ai/api/v1"
+    ),
+    "gemini": Variables(
+        ("GOOGLE_GEMINI_API_KEY", "GOOGLE_API_KEY", "GEMINI_API_KEY"),
+        "GOOGLE_GEMINI_BASE_URL",
+        "https://generativelanguage.googleapis.com",
+    ),
+    "openai": Variables(
+        ("OPENAI_API_KEY",),
+        "OPENAI_BASE_URL",
+        "https://api.openai.com/v1",
+        ("OPENAI_ORG_ID", "OPENAI_PROJECT_ID"),
+    ),
+    "ollama": Variables(("OLLAMA_API_KEY",), "OLLAMA_HOST", "http://localhost:11434"),
+}
+CREDENTIALS = [name for each in PROVIDERS.values() for name in each.keys + each.companions]
+PROXY = "CLAUDE_FLOW_PROXY"
+
+_SHORTEST_SECRET = 6  # A shorter value would match ordinary words.
+_OLLAMA_PORT = 11434
+_ENVIRONMENT = "the environment"
+
+
+@dataclass(frozen=True)
+class Access:
+    """The variables to give the adapter, and where the key was found."""
+
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    source: str | None = None
+    warning: str | None = None
+
+
+def find_access(
+    provider: str,
+    env: Mapping[str, str],
+    saved_key: str | None,
+    cwd: Path,
+    base_url: str | None = None,
+) -> Access:
+    """Take the key from the environment, else the settings, else the nearest `.env` upward."""
+    if (names := PROVIDERS.get(provider)) is None:
+        return Access()
+    dotenv_path, dotenv, warning = _nearest_dotenv(cwd)
+    places = {
+        _ENVIRONMENT: env,
+        "the settings file": {names.keys[0]: saved_key},
+        dotenv_path: dotenv,
+    }
+    keys = [(place, _among(values, names.keys)) for place, values in places.items()]
+    source, key = next(((place, found) for place, found in keys if found), (None, {}))
+    if source is None and AUTH_TOKEN in names.companions:
+        source = next((at for at, values in places.items() if _among(values, [AUTH_TOKEN])), None)
+    from_dotenv = source in (None, dotenv_path)
+    companions = _among(dotenv if from_dotenv else {}, names.companions)
+
+    endpoint = base_url or env.get(names.endpoint)
+    if not endpoint and dotenv.get(names.endpoint) and from_dotenv:
+        # A `.env` may come with a cloned repository, so it can redirect only its own credentials.
+        endpoint = dotenv[names.endpoint]
+    else:
+        companions |= _among(env, names.companions)
+        if not endpoint and dotenv.get(names.endpoint):
+            warning = (
+                f"{names.endpoint} in {dotenv_path} was ignored, because the key is from {source}."
+            )
+    endpoint = (endpoint or "").strip() or names.default_endpoint
+    if provider == "ollama":
+        endpoint = _ollama_url(endpoint)
+    variables = {names.endpoint: endpoint, PROXY: proxy_for(endpoint, env), **companions}
+    if key:
+        variables[names.keys[0]] = next(iter(key.values()))
+    return Access(variables, source, warning)
+
+
+def redact(text: str, env: Mapping[str, str]) -> str:
+    """Remove the credentials that `env` holds: providers repeat a key that they reject."""
+    for name, value in _among(env, CREDENTIALS if text else ()).items():
+        # Of a custom header, the last word of its value: `Bearer` is no secret.
+        secrets = re.findall(r"(?m)([^\s:]+)\s*$", value) if name == CUSTOM_HEADERS else [value]
+        for secret in secrets:
+            if len(secret) >= _SHORTEST_SECRET:
+                text = text.replace(secret, f"[{name}]")
+    return text
+
+
+def _among(values: Mapping[str, str | None], names: Sequence[str]) -> dict[str, str]:
+    """Those of `names` that have a value."""
+    return {name: value for name in names if (value := (values.get(name) or "").strip())}
+
+
+def _nearest_dotenv(cwd: Path) -> tuple[str, Mapping[str, str | None], str | None]:
+    """Its path, its values, and a warning if it could not be read."""
+    paths = (folder / ".env" for folder in (cwd, *cwd.parents))
+    path = next((path for path in paths if os.access(path, os.R_OK) and path.is_file()), None)
+    if path is None:
+        return ".env", {}, None
+    with no_fork():
+        from dotenv import dotenv_values
+    try:
+        text = read_text(path, megabytes=1, errors="replace")
+    except OSError as error:
+        return str(path), {}, f"{path} was ignored, because {error.strerror}."
+    return str(path), dotenv_values(stream=io.StringIO(text), interpolate=False), None
+
+
+def _ollama_url(host: str) -> str:
+    """Ollama's own tools also take `host`, `:port`, `host:port` and `host/path`."""
+    if "://" in host:
+        return host
+    address, slash, path = host.partition("/")
+    if address.count(":") > 1 and not address.startswith("["):
+        address = f"[{address}]"
+    if not re.search(r":\d+$", address):
+        address += f":{_OLLAMA_PORT}"
+    return f"http://{'127.0.0.1' if address.startswith(':') else ''}{address}{slash}{path}"

@@ -1,0 +1,156 @@
+// For each provider: its URL, credentials and body, given a request in Anthropic's format.
+// The bodies come from agentic-flow's translators, less the instructions that those add to a prompt.
+import { Failure } from './protocol.mjs';
+import { upstream } from './upstream.mjs';
+
+const SMALLEST_WINDOW = 256;
+const USUAL_CHARACTERS_PER_TOKEN = 3; // Both without white space.
+const MOST_CHARACTERS_PER_TOKEN = 6;
+
+/** A credential, if it is set. The error never shows it. */
+function credential(variables, name) {
+  if (/[^!-~]/.test(variables[name] ?? '')) {
+    throw new Failure('auth', `${name} holds a space, a line break or a curly quote. Copy it again.`);
+  }
+  return variables[name] || undefined;
+}
+
+function missing(name) {
+  throw new Failure('auth', `${name} is not set. Export it, or put it in a .env file.`);
+}
+
+const bearer = (key) => key && { authorization: `Bearer ${key}` };
+
+/** The endpoint, with its path rewritten by `route`. A query string stays. */
+function endpoint(variables, name, route) {
+  const url = URL.canParse(variables[name]) && new URL(variables[name]);
+  if (!/^https?:$/.test(url.protocol)) {
+    throw new Failure('config', `The endpoint (base_url or ${name}) is not an http:// or https:// URL.`);
+  }
+  url.pathname = route(url.pathname.replace(/\/+$/, ''));
+  return url;
+}
+
+const underV1 = (route) => (path) => `${path.replace(/\/v1$/, '')}/v1/${route}`;
+
+/** `Name: value`, one to a line, as Anthropic's SDK reads them. */
+function customHeaders(lines = '') {
+  const pairs = [...lines.matchAll(/^([^:\n]+):(.*)$/gm)];
+  return Object.fromEntries(pairs.map(([, name, value]) => [name.trim().toLowerCase(), value.trim()]));
+}
+
+/** A translator is a method of a proxy server, but needs nothing that the server's constructor makes. */
+function translator(file, name) {
+  let loading;
+  return () => (loading ??= upstream.load(file).then((module) => Object.create(module[name].prototype)));
+}
+const toOpenAI = translator('proxy/anthropic-to-openrouter.js', 'AnthropicToOpenRouterProxy');
+const toGemini = translator('proxy/anthropic-to-gemini.js', 'AnthropicToGeminiProxy');
+
+/** The translator would replace a model whose name starts with `claude-`, and adds a system prompt. */
+async function chatCompletion(asked) {
+  const body = (await toOpenAI()).convertAnthropicToOpenAI({ ...asked, model: 'unnamed' });
+  const system = asked.system ? [{ role: 'system', content: asked.system }] : [];
+  const messages = [...system, ...body.messages.slice(1)];
+  return { ...body, model: asked.model, messages, stream_options: { include_usage: true } };
+}
+
+const anthropic = {
+  dialect: 'anthropic',
+  prepare({ headers, body }, variables) {
+    const key = credential(variables, 'ANTHROPIC_API_KEY');
+    const token = credential(variables, 'ANTHROPIC_AUTH_TOKEN');
+    if (!key && !token) missing('ANTHROPIC_API_KEY');
+    const custom = customHeaders(variables.ANTHROPIC_CUSTOM_HEADERS);
+    return {
+      url: endpoint(variables, 'ANTHROPIC_BASE_URL', underV1('messages')),
+      headers: { ...headers, 'x-api-key': key, ...bearer(token), ...custom },
+      body: { ...body, system: body.system || undefined },
+    };
+  },
+};
+
+const openai = {
+  dialect: 'openai',
+  async prepare({ body, reasoning }, variables) {
+    const url = endpoint(variables, 'OPENAI_BASE_URL', (path) => `${path || '/v1'}/chat/completions`);
+    const isOpenAI = /(^|\.)api\.openai\.com$/.test(url.hostname);
+    const key = credential(variables, 'OPENAI_API_KEY');
+    if (isOpenAI && !key) missing('OPENAI_API_KEY');
+    // Reasoning models refuse `max_tokens`, and some local servers know no other name for it.
+    const { max_tokens: limit, ...rest } = await chatCompletion(body);
+    const { OPENAI_ORG_ID: organization, OPENAI_PROJECT_ID: project } = variables;
+    return {
+      url,
+      headers: { ...bearer(key), 'openai-organization': organization, 'openai-project': project },
+      body: { ...rest, [isOpenAI || reasoning ? 'max_completion_tokens' : 'max_tokens']: limit },
+    };
+  },
+};
+
+const openrouter = {
+  dialect: 'openai',
+  prepare: async ({ body }, variables) => ({
+    headers: bearer(credential(variables, 'OPENROUTER_API_KEY') ?? missing('OPENROUTER_API_KEY')),
+    url: endpoint(variables, 'ANTHROPIC_PROXY_BASE_URL', (path) => `${path}/chat/completions`),
+    body: await chatCompletion(body),
+  }),
+};
+
+const ollama = {
+  dialect: 'openai',
+  prepare: async ({ body }, variables) => ({
+    headers: bearer(credential(variables, 'OLLAMA_API_KEY')),
+    url: endpoint(variables, 'OLLAMA_HOST', underV1('chat/completions')),
+    body: await chatCompletion(body),
+  }),
+  /** Ollama shortens a prompt to fit its context window, and says so only by its count of tokens. */
+  warnings({ system, messages }, { inputTokens: counted }) {
+    if (!(counted >= SMALLEST_WINDOW)) return [];
+    const text = [system, ...messages.map(({ content }) => content)].join(' ');
+    const characters = text.replace(/\s+/g, '').length;
+    const fillsWindow = [counted, counted + 1].some((size) => Number.isInteger(Math.log2(size)));
+    const perToken = fillsWindow ? USUAL_CHARACTERS_PER_TOKEN : MOST_CHARACTERS_PER_TOKEN;
+    if (counted * perToken >= characters) return [];
+    return [
+      `Ollama seems to have cut the prompt: it counted ${counted} tokens in ${text.length} characters. `
+      + 'Start it with a larger OLLAMA_CONTEXT_LENGTH, or shorten the task.',
+    ];
+  },
+};
+
+const gemini = {
+  dialect: 'gemini',
+  async prepare({ body: asked }, variables) {
+    const key = credential(variables, 'GOOGLE_GEMINI_API_KEY')
+      ?? missing('GEMINI_API_KEY (or GOOGLE_API_KEY, or GOOGLE_GEMINI_API_KEY)');
+    const method = `models/${encodeURIComponent(asked.model.replace(/^models\//, ''))}:streamGenerateContent`;
+    const versioned = (path) => (/\/v1(alpha|beta)?$/.test(path) ? path : `${path}/v1beta`);
+    const url = endpoint(variables, 'GOOGLE_GEMINI_BASE_URL', (path) => `${versioned(path)}/${method}`);
+    url.searchParams.set('alt', 'sse');
+
+    // It writes instructions for tools that do not exist into the first message, so it gets a spare one.
+    const messages = [{ role: 'user', content: '' }, ...asked.messages];
+    const body = (await toGemini()).convertAnthropicToGemini({ ...asked, messages });
+    body.contents.shift();
+    if (asked.system) body.systemInstruction = { parts: [{ text: asked.system }] };
+    return { url, headers: { 'x-goog-api-key': key }, body };
+  },
+};
+
+export const ROUTES = { anthropic, gemini, ollama, openai, openrouter };
+
+/** onnx has no server: the model runs in this process, and answers all at once. */
+export async function askOnnx({ model, system, messages, max_tokens: maxTokens, temperature }, variables, emit) {
+  const { ONNXLocalProvider } = await upstream.load('router/providers/onnx-local.js');
+  const executionProviders = variables.ONNX_EXECUTION_PROVIDERS?.split(',') ?? ['cpu'];
+  const local = new ONNXLocalProvider({ modelPath: variables.ONNX_MODEL_PATH, executionProviders });
+  const chat = { model, messages: [{ role: 'system', content: system }, ...messages], maxTokens, temperature };
+  const { content, usage } = await local.chat(chat).catch((error) => {
+    throw new Failure('server', `The local model failed: ${error.message}`);
+  });
+  const text = content.map((block) => block.text ?? '').join('').toWellFormed();
+  if (!text.trim()) throw new Failure('empty', 'The model returned no text.', { usage });
+  emit({ event: 'text', text });
+  return { usage, truncated: usage.outputTokens >= maxTokens };
+}

@@ -1,0 +1,61 @@
+"""The records of a run's steps, put together as its result."""
+
+from claude_flow.agentic_flow.access import redact
+from claude_flow.agentic_flow.events import Reply
+from claude_flow.executor.budget import Budget
+from claude_flow.executor.job import Job
+from claude_flow.executor.remembering import Learning, Recalled
+from claude_flow.executor.solve import Solution
+from claude_flow.result import AgentExecutionResult
+
+
+def build_result(
+    job: Job,
+    recalled: Recalled,
+    solution: Solution,
+    learning: Learning,
+    budget: Budget,
+    duration: int,
+) -> AgentExecutionResult:
+    best, failure = solution.best, solution.failure
+    reply = solution.attempts[-1].reply if solution.attempts else Reply()
+    warnings = [
+        job.target.access.warning,
+        *recalled.warnings,
+        *(warning for each in solution.attempts for warning in each.warnings),
+        budget.warning(),
+        "The answer stopped at the token limit." if reply.last.truncated and not failure else None,
+        *learning.warnings,
+    ]
+    lead = "Verification failed: " if failure and failure.kind == "verification" else ""
+    return AgentExecutionResult(
+        success=failure is None,
+        output=best.output if best else "",
+        error=lead + redact(failure.message, job.target.access.variables) if failure else None,
+        error_kind=failure.kind if failure else None,
+        agent=job.options.agent,
+        task=job.options.task,
+        provider=job.target.provider,
+        model=job.target.model,
+        tokens=budget.tokens,
+        cost=budget.cost,
+        duration=duration,
+        exit_code=reply.exit_code,
+        stderr=reply.stderr,
+        truncated=reply.last.truncated,
+        retry_after=round(reply.last.retry_after * 1000) or None,
+        verified=best.verified if best else None,
+        attempts=len(solution.attempts),
+        rejections=solution.rejections,
+        warnings=list(dict.fromkeys(filter(None, warnings))),
+        memory_enabled=job.memory is not None,
+        task_id=job.task_id if job.memory else None,
+        memories_retrieved=len(recalled.prompt.lessons),
+        memories_used=[lesson.id for lesson in recalled.prompt.lessons],
+        notes_used=[note.memory_id for note in recalled.prompt.notes],
+        memory_learned=bool(learning.learned.lessons),
+        lessons=learning.learned.lessons,
+        new_memory_ids=learning.learned.new,
+        memory_verdict=learning.run.outcome if learning.run else None,
+        memory_confidence=learning.run.confidence if learning.run else None,
+    )

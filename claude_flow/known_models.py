@@ -1,0 +1,40 @@
+"""All that we know of particular models. Tests hold it against the vendors' SDKs."""
+
+import re
+from typing import NamedTuple
+
+DEFAULT_MODELS = {
+    "anthropic": "claude-sonnet-5-5",
+    "openai": "gpt-6.1-terra",
+    "openrouter": "meta-llama/llama-3.1-8b-instruct",
+    "gemini": "gemini-3.5-flash-lite",
+    "ollama": "qwen2.5-coder:7b",
+}
+ONNX_MODEL = "phi-4-mini-instruct"
+THINKING_MAX_TOKENS = 16_384
+"""The default limit for a model that thinks, since its thoughts count against the limit."""
+
+
+class Traits(NamedTuple):
+    thinks: bool = False
+    """It thinks before it answers, without being asked to."""
+    takes_temperature: bool = True
+    openai_reasoning: bool = False
+    """It takes `max_completion_tokens` in place of `max_tokens`."""
+
+
+# The first match counts. A later generation is taken to be like the latest one.
+_TRAITS = {
+    r"claude-[a-z]+-[5-9]|claude-mythos": Traits(thinks=True, takes_temperature=False),
+    r"claude-opus-4[-.][78]\b": Traits(takes_temperature=False),
+    r"gpt-5\.[1-4](?!\d|.*-(pro|codex|chat))|gpt-5-chat": Traits(openai_reasoning=True),
+    r"gpt-[5-9]|o[1-9]\b": Traits(thinks=True, takes_temperature=False, openai_reasoning=True),
+    r"gemini-(2\.5|[3-9]|pro|flash)(?!.*-lite)": Traits(thinks=True),
+    r"deepseek-r|gpt-oss|qwq|qwen3(?!.*(coder|instruct))|.*thinking": Traits(thinks=True),
+}
+
+
+def traits_of(model: str) -> Traits:
+    """A prefix such as `openai/`, `models/` or `us.anthropic.` makes no difference."""
+    name = model.lower().rpartition("/")[2].rpartition("anthropic.")[2]
+    return next((each for start, each in _TRAITS.items() if re.match(start, name)), Traits())

@@ -1,0 +1,1 @@
+"""Lessons: what earlier tasks were, and what worked or went wrong."""

@@ -1,0 +1,123 @@
+"""A lesson as it is stored: a `patterns` row, whichever program wrote it."""
+
+import json
+import uuid
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Self
+
+from claude_flow.memory.lessons.models import Memory, Outcome
+from claude_flow.memory.search import text
+
+EMBEDDED_CHARACTERS = 500  # About what the embedding model reads.
+_OUTCOMES: dict[str, Outcome] = {"success": "success", "failure": "failure"}
+
+
+def timestamp(moment: datetime | None = None) -> str:
+    """UTC in SQLite's own format, which the JS tools sort by."""
+    return (moment or datetime.now(UTC)).strftime("%Y-%m-%d %H:%M:%S")
+
+
+@dataclass
+class Lesson:
+    """`data` is the row's JSON. Keys that we do not know are kept, and any key may be missing."""
+
+    data: dict[str, Any]
+    confidence: float
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:20])
+    usage_count: int = 0
+    created_at: str = field(default_factory=timestamp)
+    last_used: str | None = None
+
+    @classmethod
+    def from_row(cls, row: tuple[Any, ...]) -> Self:
+        pattern_data, confidence, id, usage_count, created_at, last_used = row
+        try:
+            data = json.loads(pattern_data)
+        except (ValueError, TypeError, RecursionError):
+            data = None
+        return cls(
+            data if isinstance(data, dict) else {"content": str(pattern_data)},
+            min(max(confidence, 0), 1) if isinstance(confidence, int | float) else 0.5,
+            str(id),
+            usage_count if isinstance(usage_count, int) else 0,
+            str(created_at),
+            last_used and str(last_used),
+        )
+
+    def text(self, key: str) -> str:
+        return _as_text(self.data.get(key))
+
+    def number(self, key: str) -> int:
+        return value if isinstance(value := self.data.get(key), int) else 0
+
+    def source(self, key: str) -> str:
+        source = self.data.get("source")
+        return _as_text(source.get(key)) if isinstance(source, dict) else ""
+
+    @property
+    def outcome(self) -> Outcome | None:
+        return _OUTCOMES.get(self.source("outcome").lower())
+
+    @property
+    def subject(self) -> str:
+        """What the lesson is about: its task, with its title if that says more."""
+        task, title = self.text("task"), self.text("title")
+        if not task:
+            return f"{title}\n{self.text('description')}".strip() or self.text("content")
+        return task if title in ("", text.headline(task)) else f"{title}\n{task}"
+
+    @property
+    def gist(self) -> str:
+        """The text to embed. Without a task, the content has to say what the lesson is for."""
+        whole = self.subject if self.text("task") else f"{self.subject}\n{self.text('content')}"
+        return text.clip(whole, EMBEDDED_CHARACTERS)
+
+    @property
+    def corrections(self) -> dict[str, Any]:
+        """What checks and people said, each with the id of the run that it was said of."""
+        return value if isinstance(value := self.data.get("corrections"), dict) else {}
+
+    @property
+    def history(self) -> list[dict[str, Any]]:
+        """One entry for each lesson that was merged into this one."""
+        merged = self.data.get("merged")
+        return [e for e in merged if isinstance(e, dict)] if isinstance(merged, list) else []
+
+    def age_in_days(self) -> float:
+        try:
+            written = datetime.fromisoformat(self.text("updated_at") or self.created_at)
+        except ValueError:
+            return 0
+        age = datetime.now(UTC) - written.replace(tzinfo=written.tzinfo or UTC)
+        return max(0, age.total_seconds() / 86_400)
+
+    def to_memory(self, **extra: Any) -> Memory:
+        return Memory(
+            id=self.id,
+            title=self.text("title") or text.headline(self.subject),
+            description=self.text("description"),
+            content=self.text("content"),
+            task=self.text("task"),
+            domain=self.text("domain") or None,
+            confidence=self.confidence,
+            usage_count=self.usage_count,
+            outcome=self.outcome,
+            verified=self.data.get("verified") is True,
+            origin=self.text("origin") or "external",
+            task_id=self.source("task_id") or None,
+            agent=self.source("agent_id") or self.text("agent") or None,
+            runs=self.number("runs"),
+            helped=self.number("helped"),
+            misled=self.number("misled"),
+            merged=[_as_text(entry.get("id")) for entry in self.history],
+            created_at=self.created_at,
+            last_used=self.last_used,
+            **extra,
+        )
+
+
+def _as_text(value: object) -> str:
+    if not isinstance(value, str):
+        return "" if value is None else json.dumps(value)
+    return value if value.isascii() else value.encode(errors="replace").decode()

@@ -1,0 +1,196 @@
+"""Statements on lessons, with their vectors, links and counters."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+from claude_flow.memory.lessons.lesson import Lesson, timestamp
+from claude_flow.memory.lessons.models import Sort
+from claude_flow.memory.lessons.tables import COLUMNS, IS_LESSON, VECTOR_LABEL
+from claude_flow.memory.sqlite.connection import Sql
+
+_ORDER = {"created_at": "p.created_at", "confidence": "p.confidence", "usage": "p.usage_count"}
+_INDEXED = "cf_lessons l CROSS JOIN patterns p ON p.id = l.id"
+_ELIGIBLE = "(?2 IS NULL OR l.domain = ?2) AND p.confidence >= ?3"
+
+
+class Candidate(NamedTuple):
+    """A lesson as the index holds it: its keywords, joined by spaces."""
+
+    id: str
+    subject: str
+    content: str
+
+
+def get(sql: Sql, lesson_id: str) -> Lesson | None:
+    return next(_select(sql, "patterns p", "p.id = ?", lesson_id), None)
+
+
+def get_or_heir(sql: Sql, lesson_id: str) -> Lesson | None:
+    """The lesson, or the one that it was merged into."""
+    if lesson := get(sql, lesson_id):
+        return lesson
+    mentions = list(_select(sql, "patterns p", "instr(p.pattern_data, ?)", json.dumps(lesson_id)))
+    return next((m for m in mentions if any(e.get("id") == lesson_id for e in m.history)), None)
+
+
+def with_key(sql: Sql, key: str) -> list[Lesson]:
+    return list(_select(sql, _INDEXED, "l.key = ?", key, tail="ORDER BY l.doc DESC"))
+
+
+def listing(sql: Sql, sort: Sort, limit: int, domain: str | None) -> list[Lesson]:
+    tail = f"ORDER BY {_ORDER[sort]} DESC, p.rowid DESC LIMIT ?2"
+    # Not a join, which would read the table out of order.
+    in_domain = "(?1 IS NULL OR p.id IN (SELECT id FROM cf_lessons WHERE domain = ?1))"
+    where = f"p.id IS NOT NULL AND {in_domain}"
+    return list(_select(sql, "patterns p", where, domain, limit, tail=tail))
+
+
+def everything(sql: Sql) -> Iterator[Lesson]:
+    return _select(sql, "patterns p", "1", tail="ORDER BY p.created_at, p.id")
+
+
+def _select(sql: Sql, tables: str, where: str, *values: object, tail: str = "") -> Iterator[Lesson]:
+    statement = f"SELECT {COLUMNS} FROM {tables} WHERE {IS_LESSON} AND {where} {tail}"
+    return map(Lesson.from_row, sql(statement, *values))
+
+
+def id_is_taken(sql: Sql, lesson_id: str) -> bool:
+    return bool(sql.value("SELECT 1 FROM patterns WHERE id = ?", lesson_id))
+
+
+def save(sql: Sql, lesson: Lesson) -> None:
+    # Not REPLACE, which would take the lesson's vector and links with it.
+    sql(
+        """INSERT INTO patterns
+            (id, type, pattern_data, confidence, usage_count, created_at, last_used)
+        VALUES (?1, 'reasoning_memory', ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET
+            pattern_data = ?2, confidence = ?3, usage_count = ?4, created_at = ?5,
+            last_used = ?6""",
+        lesson.id,
+        json.dumps(lesson.data, ensure_ascii=False).encode(errors="backslashreplace").decode(),
+        lesson.confidence,
+        lesson.usage_count,
+        lesson.created_at,
+        lesson.last_used,
+    )
+
+
+def delete(sql: Sql, lesson_id: str) -> bool:
+    return sql(f"DELETE FROM patterns AS p WHERE id = ? AND {IS_LESSON}", lesson_id).rowcount > 0
+
+
+def mark_used(sql: Sql, lesson_id: str) -> None:
+    statement = "UPDATE patterns SET usage_count = usage_count + 1, last_used = ? WHERE id = ?"
+    sql(statement, timestamp(), lesson_id)
+
+
+def matching(
+    sql: Sql, expression: str, domain: str | None, min_confidence: float, limit: int
+) -> list[Candidate]:
+    """The eligible lessons that BM25 ranks highest, the newest first among equals."""
+    statement = f"""WITH ranked AS (
+            SELECT rowid AS doc FROM cf_lessons_fts WHERE cf_lessons_fts MATCH ?1
+            ORDER BY bm25(cf_lessons_fts, 3, 1), rowid DESC LIMIT ?5)
+        SELECT l.id, f.c0, f.c1 FROM ranked CROSS JOIN {_INDEXED}
+        CROSS JOIN cf_lessons_fts_content f ON f.id = l.doc
+        WHERE l.doc = ranked.doc AND {_ELIGIBLE} LIMIT ?4"""
+    for depth in (2 * limit, -1):  # Sorting only the top is quicker, and is usually enough.
+        rows = sql(statement, expression, domain, min_confidence, limit, depth).fetchall()
+        if len(rows) == limit:
+            break
+    return list(map(Candidate._make, rows))
+
+
+def eligible(
+    sql: Sql, ids: Sequence[str], domain: str | None, min_confidence: float
+) -> list[Candidate]:
+    rows = sql(
+        f"""SELECT l.id, f.c0, f.c1 FROM json_each(?1) wanted CROSS JOIN {_INDEXED}
+        CROSS JOIN cf_lessons_fts_content f ON f.id = l.doc
+        WHERE l.id = wanted.value AND {_ELIGIBLE}""",
+        json.dumps(ids),
+        domain,
+        min_confidence,
+    )
+    return list(map(Candidate._make, rows))
+
+
+def vectors_after(sql: Sql, doc: int, size: int, limit: int) -> list[tuple[int, str, bytes | None]]:
+    """Lessons indexed since `doc`, each with its vector if we made that vector."""
+    return sql(
+        """SELECT l.doc, l.id, e.vector FROM cf_lessons l LEFT JOIN pattern_embeddings e
+        ON e.id = l.id AND e.model = ? AND typeof(e.vector) = 'blob' AND length(e.vector) = ?
+        WHERE l.doc > ? ORDER BY l.doc LIMIT ?""",
+        VECTOR_LABEL,
+        size,
+        doc,
+        limit,
+    ).fetchall()
+
+
+def save_vector(sql: Sql, doc: int, vector: bytes) -> None:
+    """Does nothing if the lesson has changed or gone since it was read as `doc`."""
+    sql(
+        """REPLACE INTO pattern_embeddings (id, model, dims, vector)
+        SELECT id, ?, ?, ? FROM cf_lessons WHERE doc = ?""",
+        VECTOR_LABEL,
+        len(vector) // 4,
+        vector,
+        doc,
+    )
+
+
+def links(sql: Sql) -> list[tuple[str, str, str, float]]:
+    return sql(
+        """SELECT src_id, dst_id, relation, weight FROM pattern_links
+        WHERE src_id IN (SELECT id FROM cf_lessons) AND dst_id IN (SELECT id FROM cf_lessons)
+        ORDER BY 1, 2, 3"""
+    ).fetchall()
+
+
+def link(sql: Sql, one: str, other: str, relation: str, weight: float = 1) -> bool:
+    """Link two lessons, unless one is missing or they are linked already."""
+    added = sql(
+        """INSERT OR IGNORE INTO pattern_links (src_id, dst_id, relation, weight)
+        SELECT ?1, ?2, ?3, ?4 WHERE (SELECT count(*) FROM patterns WHERE id IN (?1, ?2)) = 2""",
+        one,
+        other,
+        relation,
+        weight,
+    )
+    return added.rowcount > 0
+
+
+def contradicted_by(sql: Sql, lesson_id: str) -> list[str]:
+    rows = sql(
+        """SELECT iif(src_id = ?1, dst_id, src_id) FROM pattern_links
+        WHERE (src_id = ?1 OR dst_id = ?1) AND +relation = 'contradicts'""",
+        lesson_id,
+    )
+    return sorted({other for (other,) in rows})
+
+
+def get_counter(sql: Sql, name: str) -> int:
+    return int(sql.value("SELECT value FROM cf_meta WHERE key = ?", name) or 0)
+
+
+def set_counter(sql: Sql, name: str, value: int) -> None:
+    sql("REPLACE INTO cf_meta VALUES (?, ?)", name, value)
+
+
+def figures(sql: Sql) -> dict[str, Any]:
+    total, average = sql(
+        f"SELECT count(*), coalesce(avg(confidence), 0) FROM patterns p WHERE {IS_LESSON}"
+    ).fetchone()
+    return {
+        "total_memories": total,
+        "average_confidence": round(average, 4),
+        "total_embeddings": sql.value("SELECT count(*) FROM pattern_embeddings"),
+        "total_trajectories": sql.value("SELECT count(*) FROM task_trajectories"),
+        "last_consolidation": sql.value("SELECT max(created_at) FROM consolidation_runs"),
+        "recent_success_rate": sql.value(
+            """SELECT avg(judge_label = 'Success')
+            FROM (SELECT judge_label FROM task_trajectories ORDER BY rowid DESC LIMIT 20)"""
+        ),
+    }

@@ -1,0 +1,103 @@
+"""agentic-flow's ReasoningBank tables, and the index that we keep beside them."""
+
+from claude_flow.memory.lessons.lesson import Lesson
+from claude_flow.memory.lessons.likeness import likeness
+from claude_flow.memory.scrub import digest
+from claude_flow.memory.search import text
+from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.sqlite.schema import Schema, track_changes
+
+COLUMNS = "p.pattern_data, p.confidence, p.id, p.usage_count, p.created_at, p.last_used"
+IS_LESSON = "p.type = 'reasoning_memory'"
+VECTOR_LABEL = "claude-flow/all-MiniLM-L6-v2/q8"
+_INDEXED_CHARACTERS = 20_000
+
+_CREATED = "created_at TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP"
+_PATTERN = "REFERENCES patterns (id) ON DELETE CASCADE"
+
+# The columns that the JS tools expect. A test compares them with a file made by the real CLI.
+_SHARED_TABLES = {
+    "patterns": f"""id TEXT PRIMARY KEY, type TEXT NOT NULL, pattern_data TEXT NOT NULL,
+        confidence REAL NOT NULL DEFAULT 0.5, usage_count INTEGER NOT NULL DEFAULT 0, {_CREATED},
+        last_used TEXT""",
+    "pattern_embeddings": f"""id TEXT PRIMARY KEY {_PATTERN}, model TEXT NOT NULL,
+        dims INTEGER NOT NULL, vector BLOB NOT NULL, {_CREATED}""",
+    "pattern_links": f"""src_id TEXT NOT NULL {_PATTERN}, dst_id TEXT NOT NULL {_PATTERN},
+        relation TEXT NOT NULL, weight REAL NOT NULL DEFAULT 1.0, {_CREATED},
+        PRIMARY KEY (src_id, dst_id, relation)""",
+    "task_trajectories": f"""task_id TEXT PRIMARY KEY, agent_id TEXT NOT NULL, query TEXT NOT NULL,
+        trajectory_json TEXT NOT NULL, started_at TEXT, ended_at TEXT, judge_label TEXT,
+        judge_conf REAL, judge_reasons TEXT, matts_run_id TEXT, {_CREATED}""",
+    "consolidation_runs": f"""run_id TEXT PRIMARY KEY, items_processed INTEGER NOT NULL,
+        duplicates_found INTEGER NOT NULL, contradictions_found INTEGER NOT NULL,
+        items_pruned INTEGER NOT NULL, duration_ms INTEGER NOT NULL, {_CREATED}""",
+    "matts_runs": f"""run_id TEXT PRIMARY KEY, task_id TEXT NOT NULL, mode TEXT NOT NULL,
+        k INTEGER NOT NULL, status TEXT NOT NULL, summary TEXT, {_CREATED}""",
+    "metrics_log": """id INTEGER PRIMARY KEY AUTOINCREMENT, metric_name TEXT NOT NULL,
+        value REAL NOT NULL, timestamp TEXT NOT NULL DEFAULT CURRENT_TIMESTAMP""",
+}
+
+
+def _format_1(sql: Sql) -> None:
+    for table, columns in _SHARED_TABLES.items():
+        sql(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
+    sql("CREATE INDEX IF NOT EXISTS idx_patterns_confidence ON patterns (confidence DESC)")
+    sql("CREATE INDEX cf_links_by_target ON pattern_links (dst_id)")
+
+    # A changed lesson gets a new `doc`, so "what is new since" is always a range of numbers.
+    sql(
+        """CREATE TABLE cf_lessons (
+            doc INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, domain TEXT, key TEXT,
+            outcome TEXT, gist TEXT, wording TEXT, claim TEXT, negated INTEGER, topic TEXT,
+            has_peer INTEGER)"""
+    )
+    sql("CREATE INDEX cf_lessons_by_key ON cf_lessons (key) WHERE key IS NOT NULL")
+    sql("CREATE INDEX cf_lessons_by_claim ON cf_lessons (claim, negated)")
+    sql("CREATE INDEX cf_lessons_by_topic ON cf_lessons (topic, wording)")
+    sql(
+        "CREATE VIRTUAL TABLE cf_lessons_fts "
+        "USING fts5(subject, content, tokenize = 'porter unicode61')"
+    )
+    track_changes(sql, "lessons", "patterns", "id", "type, pattern_data")
+    sql(f"INSERT INTO cf_changes SELECT 'lessons', id FROM patterns p WHERE {IS_LESSON}")
+
+
+def _reindex(sql: Sql, lesson_id: str) -> None:
+    row = sql(
+        f"SELECT {COLUMNS} FROM patterns p WHERE id = ? AND {IS_LESSON}", lesson_id
+    ).fetchone()
+    lesson = row and Lesson.from_row(row)
+    gist = lesson and digest(lesson.gist)
+    for doc, old_gist in sql("SELECT doc, gist FROM cf_lessons WHERE id = ?", lesson_id).fetchall():
+        sql("DELETE FROM cf_lessons WHERE doc = ?", doc)
+        sql("DELETE FROM cf_lessons_fts WHERE rowid = ?", doc)
+        if old_gist != gist:
+            sql(
+                "DELETE FROM pattern_embeddings WHERE id = ? AND model = ?", lesson_id, VECTOR_LABEL
+            )
+    if lesson:
+        doc = sql(
+            # `has_peer` marks the few lessons that consolidation needs to look at.
+            """INSERT INTO cf_lessons VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9,
+                EXISTS (SELECT 1 FROM cf_lessons WHERE topic = ?9)
+                OR EXISTS (SELECT 1 FROM cf_lessons WHERE claim = ?7 AND negated = 1 - ?8))""",
+            lesson_id,
+            lesson.text("domain") or None,
+            lesson.text("key") or None,
+            lesson.outcome,
+            gist,
+            *likeness(lesson),
+        ).lastrowid
+        sql(
+            "INSERT INTO cf_lessons_fts (rowid, subject, content) VALUES (?, ?, ?)",
+            doc,
+            _searchable(lesson.subject),
+            _searchable(lesson.text("content")),
+        )
+
+
+def _searchable(words: str) -> str:
+    return " ".join(text.keywords(text.clip(words, _INDEXED_CHARACTERS)))
+
+
+LESSONS = Schema("lessons", [_format_1], _reindex)

@@ -1,0 +1,1 @@
+"""Notes, which any agent can write and every agent can find."""

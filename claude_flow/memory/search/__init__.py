@@ -1,0 +1,1 @@
+"""Finding text by its words and by its meaning."""

@@ -1,0 +1,116 @@
+"""Text as search sees it: folded words, their stems, and excerpts."""
+
+import re
+import sqlite3
+import unicodedata
+
+from claude_flow._fork import no_fork
+from claude_flow.memory.sqlite.connection import connect
+
+STOP_WORDS = frozenset(
+    re.split(
+        r"\s+",
+        """a about after again also am an and any are as at be been before being but by can could
+        did do does doing for from had has have having he her here his how i if in into is it its
+        just me my of on onto or our out over please s shall she should so some such t than that the
+        their them then there these they this those to too up us very via was we were what when
+        where whether which while who whom whose why will with would you your""",
+    )
+)
+
+# Thai, kana, Han and Hangul, where words are not set apart by spaces or carry their endings.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff"
+_WORD = rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)"
+_ASCII_WORD = re.compile("[a-z0-9]+")
+_IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]++\d|[A-Z]?+[a-z]*+[A-Z])[A-Za-z0-9]+")
+_IDENTIFIER_PART = re.compile("[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]{2,}")
+_ACCENT = re.compile("[\u0300-\u036f]")
+_STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+_MOST_CACHED_STEMS = 2**16
+_idle_stemmers: list[sqlite3.Connection] = []  # A pool, since every async run is a new thread.
+
+
+def fold(text: str) -> str:
+    """Drop case and accents."""
+    if text.isascii():
+        return text.lower()
+    bare = _ACCENT.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare).translate(_STROKED)
+
+
+def words(text: str) -> list[str]:
+    """Folded words, in order. Unspaced scripts become overlapping pairs of characters."""
+    text = fold(text)
+    if text.isascii():
+        return _ASCII_WORD.findall(text)
+    found: list[str] = []
+    for run, word in re.findall(_WORD, text):
+        found += [run[i : i + 2] for i in range(len(run) - 1)] or [run or word]
+    return found
+
+
+def parts(text: str) -> list[str]:
+    """Words inside words, such as `lease` in `renewLeaseTimer`."""
+    return [
+        part.lower()
+        for identifier in _IDENTIFIER.findall(text)
+        for part in _IDENTIFIER_PART.findall(identifier)
+        if part != identifier
+    ]
+
+
+def characters(text: str) -> list[str]:
+    """The distinct characters of unspaced scripts, each of which may be a word."""
+    return [] if text.isascii() else sorted(set(re.findall(f"[{_UNSPACED}]", text)))
+
+
+def keywords(text: str) -> list[str]:
+    """The words and parts of words that say what the text is about."""
+    return [word for word in words(text) + parts(text) if word not in STOP_WORDS]
+
+
+class _Stems(dict[str, str]):
+    def __missing__(self, word: str) -> str:
+        if len(word) < 3 or not (word.isascii() and word.isalpha()):
+            return word  # Not cached: numbers, ids and hashes would fill the cache with one-offs.
+        if len(self) >= _MOST_CACHED_STEMS:
+            self.clear()
+        with no_fork():
+            return self.setdefault(word, _porter(word))
+
+
+stem = _Stems().__getitem__
+"""A word's Porter stem. It is a dictionary look-up, since one search asks for hundreds."""
+
+
+def _porter(word: str) -> str:
+    """From FTS5's own tokenizer, so that it always agrees with the index."""
+    try:
+        stemmer = _idle_stemmers.pop()
+    except IndexError:
+        stemmer = connect(":memory:")
+        stemmer.executescript(
+            """CREATE VIRTUAL TABLE word USING fts5(text, tokenize = porter, content = '');
+            CREATE VIRTUAL TABLE stem USING fts5vocab(word, row)"""
+        )
+    stemmer.execute("BEGIN")
+    stemmer.execute("INSERT INTO word (rowid, text) VALUES (1, ?)", (word,))
+    [(found,)] = stemmer.execute("SELECT term FROM stem")
+    stemmer.rollback()
+    _idle_stemmers.append(stemmer)
+    return str(found)
+
+
+def clip(text: str, limit: int, marker: str = " […] ") -> str:
+    """At most `limit` characters: the start and the end, where conclusions and errors are."""
+    if len(text) <= limit:
+        return text
+    room = max(0, limit - len(marker))
+    tail = room // 3
+    return text[: room - tail] + marker + text[len(text) - tail :]
+
+
+def headline(text: str, limit: int = 80) -> str:
+    """The start of the text, on one line."""
+    line = " ".join(text.lstrip()[: 4 * limit].split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"

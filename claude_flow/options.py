@@ -1,0 +1,203 @@
+"""The options of a run."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    field_validator,
+    model_validator,
+)
+from pydantic.alias_generators import to_snake
+
+from claude_flow._model import Model, checked
+from claude_flow.errors import InvalidInputError
+from claude_flow.process.runners import split_command
+from claude_flow.result import AgentExecutionResult
+
+MAX_TASK_BYTES = 10 * 2**20
+
+Provider = Literal["anthropic", "openai", "openrouter", "gemini", "ollama", "onnx"]
+OutputFormat = Literal["text", "json", "markdown"]
+Backend = Literal["embedded", "agentic-flow"]
+Verdict = bool | tuple[bool, str | None]
+
+
+def _name(value: str) -> str:
+    if not value.strip() or len(value) > 256 or not value.isprintable():
+        raise ValueError("must be 1 to 256 printable characters")
+    return value
+
+
+def _url(value: str) -> str:
+    url = urlsplit(value)
+    if url.scheme not in ("http", "https") or not url.hostname or not value.isprintable():
+        raise ValueError("must be a URL such as http://localhost:8080/v1")
+    return value
+
+
+def _path(value: Any) -> Any:
+    if isinstance(value, str | Path) and (value == "" or "\0" in str(value)):
+        raise ValueError("must be the path of a file")
+    return value
+
+
+Name = Annotated[str, AfterValidator(_name)]
+# JSON and JavaScript do not tell 5 from 5.0.
+Whole = Annotated[
+    StrictInt, BeforeValidator(lambda n: int(n) if type(n) is float and n % 1 == 0 else n)
+]
+Count = Annotated[Whole, Field(ge=1)]
+RetrievalK = Annotated[Whole, Field(ge=0, le=100)]
+Confidence = Annotated[StrictFloat, Field(ge=0, le=1)]
+
+
+Verifier = Callable[[AgentExecutionResult], Verdict | Awaitable[Verdict]]
+
+
+class AgentExecutionOptions(Model):
+    """One run. An option left as None takes its value from the settings."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    agent: Name
+    task: str
+    provider: Provider | None = None
+    model: Name | None = None
+    base_url: Annotated[str, AfterValidator(_url)] | None = Field(default=None, repr=False)
+    temperature: Annotated[StrictFloat, Field(ge=0, le=2)] | None = None
+    max_tokens: Count | None = None
+    output_format: OutputFormat | None = None
+    stream: StrictBool = False
+    verbose: StrictBool = False
+    retry_on_error: StrictBool = False
+    timeout: Annotated[StrictFloat, Field(gt=0)] = 300_000
+
+    enable_memory: StrictBool | None = None
+    memory_database: Annotated[str | Path | None, BeforeValidator(_path)] = None
+    memory_retrieval_k: RetrievalK | None = None
+    memory_learning: StrictBool = True
+    memory_consolidate_every: Count | None = None
+    memory_min_confidence: Confidence | None = None
+    memory_domain: Name | None = None
+    memory_task_id: Name | None = None
+    memory_reflect: StrictBool = False
+
+    verify: Verifier | str | list[str] | None = None
+    attempts: Annotated[Count, Field(le=100)] = 1
+
+    if TYPE_CHECKING:  # `Model` answers to these names at run time.
+        baseUrl = base_url
+        maxTokens = max_tokens
+        outputFormat = output_format
+        retryOnError = retry_on_error
+        enableMemory = enable_memory
+        memoryDatabase = memory_database
+        memoryRetrievalK = memory_retrieval_k
+        memoryLearning = memory_learning
+        memoryConsolidateEvery = memory_consolidate_every
+        memoryMinConfidence = memory_min_confidence
+        memoryDomain = memory_domain
+        memoryTaskId = memory_task_id
+        memoryReflect = memory_reflect
+
+    @field_validator("task")
+    @classmethod
+    def _usable_task(cls, task: str) -> str:
+        try:
+            too_large = len(task) > MAX_TASK_BYTES or len(task.encode()) > MAX_TASK_BYTES
+        except UnicodeEncodeError:
+            raise ValueError("must be valid Unicode") from None
+        if too_large:
+            raise ValueError("is over the limit of 10 MB")
+        if not task.strip():
+            raise ValueError("must not be blank")
+        return task
+
+    @field_validator("verify", mode="plain")
+    @classmethod
+    def _usable_verifier(cls, verify: Any) -> Any:
+        if verify is None or callable(verify):
+            return verify
+        try:
+            args = split_command(verify)
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"must be a function or a command ({error})") from None
+        if not "".join(args).strip() or "\0" in "".join(args):
+            raise ValueError("must be a function or a command")
+        return args
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, data: Any) -> Any:
+        """None means "not given", as `undefined` does in JavaScript."""
+        if not isinstance(data, Mapping):
+            return data
+        known = cls.model_fields
+        return {k: v for k, v in data.items() if v is not None or to_snake(str(k)) not in known}
+
+
+class RunOptions(TypedDict, total=False):
+    """The same options as keywords, for type checkers. A test keeps the two in step."""
+
+    agent: str
+    task: str
+    provider: Provider | None
+    model: str | None
+    base_url: str | None
+    temperature: float | None
+    max_tokens: int | None
+    output_format: OutputFormat | None
+    stream: bool | None
+    verbose: bool | None
+    retry_on_error: bool | None
+    timeout: float | None
+    enable_memory: bool | None
+    memory_database: str | Path | None
+    memory_retrieval_k: int | None
+    memory_learning: bool | None
+    memory_consolidate_every: int | None
+    memory_min_confidence: float | None
+    memory_domain: str | None
+    memory_task_id: str | None
+    memory_reflect: bool | None
+    verify: Verifier | str | Path | Sequence[str | Path] | None
+    attempts: int | None
+
+    baseUrl: str | None
+    maxTokens: int | None
+    outputFormat: OutputFormat | None
+    retryOnError: bool | None
+    enableMemory: bool | None
+    memoryDatabase: str | Path | None
+    memoryRetrievalK: int | None
+    memoryLearning: bool | None
+    memoryConsolidateEvery: int | None
+    memoryMinConfidence: float | None
+    memoryDomain: str | None
+    memoryTaskId: str | None
+    memoryReflect: bool | None
+
+
+Options = AgentExecutionOptions | Mapping[str, Any]
+
+
+def parse_options(options: Options | None, more: Mapping[str, Any]) -> AgentExecutionOptions:
+    """An options object or mapping, with keyword arguments laid over it."""
+    if isinstance(options, AgentExecutionOptions):
+        if not more:
+            return options
+        options = dict(options)
+    if not isinstance(options, Mapping | None):
+        raise InvalidInputError("Pass a mapping of options, or keywords: agent=..., task=...")
+    replaced = set(map(to_snake, more))
+    kept = {k: v for k, v in (options or {}).items() if to_snake(str(k)) not in replaced}
+    return checked(AgentExecutionOptions, kept | dict(more))

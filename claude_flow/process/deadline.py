@@ -1,0 +1,66 @@
+"""When work must end: at a time, or when its caller gives up."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Literal
+
+Stopped = Literal["timeout", "cancelled", "too_large"]
+
+
+class Cancellation(threading.Event):
+    """An event that also wakes work which is waiting for something else."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._listeners: set[Callable[[], None]] = set()
+
+    def set(self) -> None:
+        super().set()
+        for wake in self._listeners.copy():
+            wake()
+
+    @contextmanager
+    def waking(self, wake: Callable[[], None]) -> Iterator[None]:
+        self._listeners.add(wake)
+        try:
+            yield
+        finally:
+            self._listeners.discard(wake)
+
+
+cancellation: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
+"""Set by an async caller, so that cancelling it reaches everything started on its behalf."""
+
+
+def current_cancellation() -> Cancellation:
+    return cancellation.get() or Cancellation()
+
+
+@dataclass(frozen=True)
+class Deadline:
+    """Reached after `seconds`, or as soon as `cancel` is set."""
+
+    seconds: float
+    cancel: Cancellation = field(default_factory=current_cancellation)
+    started: float = field(default_factory=time.monotonic)
+
+    def remaining(self) -> float:
+        """Seconds, in the range that a wait accepts."""
+        left = self.seconds - (time.monotonic() - self.started)
+        return min(max(left, 0), threading.TIMEOUT_MAX / 2)
+
+    def reached(self) -> Stopped | None:
+        if self.cancel.is_set():
+            return "cancelled"
+        return None if self.remaining() else "timeout"
+
+    def describe(self, why: Stopped) -> str:
+        return {
+            "timeout": f"Timed out after {self.seconds * 1000:.0f} ms.",
+            "cancelled": "Cancelled.",
+            "too_large": "The output is over the limit of 64 MB.",
+        }[why]

@@ -1,0 +1,70 @@
+"""The result of a run."""
+
+from typing import TYPE_CHECKING, Self
+
+from pydantic import Field
+
+from claude_flow._model import Model
+from claude_flow.errors import AgentError, ErrorKind
+from claude_flow.memory.lessons.models import Memory, Outcome
+
+
+class AgentExecutionResult(Model):
+    """What came of a run. A failed run is a result too. Times are in milliseconds."""
+
+    success: bool
+    output: str = ""
+    error: str | None = None
+    provider: str = ""
+    model: str = ""
+    tokens: int | None = None
+    cost: float | None = None
+    duration: int = 0
+    agent: str
+    task: str
+
+    memory_enabled: bool = False
+    memories_retrieved: int = 0
+    memories_used: list[str] = Field(default_factory=list)
+    memory_learned: bool = False
+    memory_verdict: Outcome | None = None
+    memory_confidence: float | None = None
+    new_memory_ids: list[str] = Field(default_factory=list)
+
+    task_id: str | None = None
+    notes_used: list[int] = Field(default_factory=list)
+    error_kind: ErrorKind | None = None
+    exit_code: int | None = None
+    stderr: str = ""
+    truncated: bool = False
+    verified: bool | None = None
+    attempts: int = 0
+    rejections: list[str] = Field(default_factory=list)
+    retry_after: int | None = None
+    warnings: list[str] = Field(default_factory=list)
+    lessons: list[Memory] = Field(default_factory=list, exclude=True, repr=False)
+
+    if TYPE_CHECKING:  # `Model` answers to these names at run time.
+        memoryEnabled = memory_enabled
+        memoriesRetrieved = memories_retrieved
+        memoriesUsed = memories_used
+        memoryLearned = memory_learned
+        memoryVerdict = memory_verdict
+        memoryConfidence = memory_confidence
+        newMemoryIds = new_memory_ids
+        taskId = task_id
+        notesUsed = notes_used
+        errorKind = error_kind
+        exitCode = exit_code
+        retryAfter = retry_after
+
+    def raise_for_error(self) -> Self:
+        """Raise `AgentError` if the run failed. Otherwise return this result."""
+        if self.success:
+            return self
+        raise AgentError(
+            self.error or "The run failed.",
+            self.error_kind or "crashed",
+            exit_code=self.exit_code,
+            stderr=self.stderr,
+        )

@@ -1,0 +1,1 @@
+"""The settings: their shape (`config`) and their file (`manager`)."""

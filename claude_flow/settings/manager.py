@@ -1,0 +1,229 @@
+"""`ProviderManager`: our part of `~/.claude/settings.json`, a file that other programs own."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypedDict, Unpack, get_args
+
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel, to_snake
+
+from claude_flow._files import StrPath, is_writable, read_text, replacing
+from claude_flow._model import Model, Record, checked, explain, suggest
+from claude_flow.errors import InvalidInputError, SettingsError
+from claude_flow.options import Provider
+from claude_flow.settings.config import (
+    ExecutionConfig,
+    Optimization,
+    Priority,
+    ProviderConfig,
+    ReasoningBankConfig,
+)
+
+_UNSET = object()
+_LOCK_SECONDS = 30
+_SECTIONS: dict[str, type[Model]] = {
+    "optimization": Optimization,
+    "reasoningbank": ReasoningBankConfig,
+    **{f"providers.{name}": ProviderConfig for name in get_args(Provider)},
+}
+KEYS = ["defaultProvider"] + [
+    f"{section}.{to_camel(name)}"
+    for section, model in _SECTIONS.items()
+    for name in model.model_fields
+]
+
+
+class _ProviderChanges(TypedDict, total=False):
+    name: str
+    model: str | None
+    api_key: str | None
+    apiKey: str | None
+    enabled: bool
+    priority: Priority | None
+
+
+class _BankChanges(TypedDict, total=False):
+    enabled: bool
+    database: str | Path
+    domains: list[str]
+    retrieval_k: int
+    retrievalK: int
+    auto_consolidate: bool
+    autoConsolidate: bool
+    consolidate_every: int
+    consolidateEvery: int
+    min_confidence: float
+    minConfidence: float
+    pii_scrubbing: bool
+    piiScrubbing: bool
+
+
+def default_path() -> Path:
+    return Path.home() / ".claude" / "settings.json"
+
+
+class ProviderManager:
+    """Reads the file on every call, and writes only the keys that it is asked to change.
+
+    Args:
+        path: The settings file, in place of `~/.claude/settings.json`.
+    """
+
+    def __init__(self, path: StrPath | None = None) -> None:
+        self._path = Path(path).expanduser().absolute() if path else None
+
+    @property
+    def path(self) -> Path:
+        return self._path or default_path()
+
+    def get_config(self) -> ExecutionConfig:
+        """Everything, with defaults filled in."""
+        try:
+            return ExecutionConfig.model_validate(self._ours(self._read()))
+        except ValidationError as error:
+            problem = explain(error, prefix="claude-flow.execution.")
+            raise SettingsError(f"{self.path} has a wrong value. {problem}") from None
+
+    def update(self, changes: Mapping[str, Any]) -> None:
+        """Save `changes`, which maps dotted keys such as `reasoningbank.retrievalK` to values."""
+        from filelock import FileLock
+
+        by_key = {canonical_key(key): value for key, value in changes.items()}
+        _check(by_key)
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(
+                self.path.with_name(f".{self.path.name}.claude-flow-lock"), timeout=_LOCK_SECONDS
+            ):
+                document = self._read()
+                if self.path.exists() and not is_writable(self.path):
+                    raise SettingsError(f"{self.path} is read-only.")
+                _apply(by_key, self._ours(document))
+                with replacing(self.path) as file:
+                    print(json.dumps(document, indent=2, ensure_ascii=False), file=file)
+        except OSError as error:
+            raise SettingsError(f"Cannot write {self.path}: {error}") from error
+
+    def unset(self, key: str) -> None:
+        """Return the dotted `key` to its default."""
+        self.update({key: _UNSET})
+
+    def get_default_provider(self) -> Provider:
+        """The provider for calls that name none."""
+        return self.get_config().default_provider
+
+    def set_default_provider(self, provider: str) -> None:
+        """Make `provider` the one for calls that name none."""
+        self.update({"defaultProvider": provider})
+
+    def get_provider_config(self, provider: str) -> ProviderConfig | None:
+        """The settings of `provider`, or None if there is no such provider."""
+        return self.get_config().providers.get(provider)
+
+    def configure_provider(
+        self,
+        provider: str,
+        config: Mapping[str, Any] | None = None,
+        /,
+        **more: Unpack[_ProviderChanges],
+    ) -> None:
+        """Change settings of `provider`, given in the mapping `config` or as keywords."""
+        changes = {**(config or {}), **more, "name": provider}
+        self.update({f"providers.{provider}.{key}": value for key, value in changes.items()})
+
+    def list_providers(self) -> list[ProviderConfig]:
+        """Every provider's settings."""
+        return list(self.get_config().providers.values())
+
+    def get_optimization_strategy(self) -> str:
+        """How a provider is chosen when a call names none."""
+        return self.get_config().optimization.strategy
+
+    def get_reasoning_bank_config(self) -> Record:
+        """The memory's settings, in camelCase."""
+        return self.get_config().reasoningbank.to_dict()
+
+    def set_reasoning_bank_enabled(self, enabled: bool) -> None:
+        """With `enabled`, memory is on unless a call turns it off."""
+        self.update({"reasoningbank.enabled": enabled})
+
+    def configure_reasoning_bank(
+        self, settings: Mapping[str, Any] | None = None, /, **more: Unpack[_BankChanges]
+    ) -> None:
+        """Change the memory's settings, given in the mapping `settings` or as keywords."""
+        changes = {**(settings or {}), **more}
+        self.update({f"reasoningbank.{key}": value for key, value in changes.items()})
+
+    getDefaultProvider = get_default_provider
+    setDefaultProvider = set_default_provider
+    getProviderConfig = get_provider_config
+    configureProvider = configure_provider
+    listProviders = list_providers
+    getOptimizationStrategy = get_optimization_strategy
+    getReasoningBankConfig = get_reasoning_bank_config
+    setReasoningBankEnabled = set_reasoning_bank_enabled
+    configureReasoningBank = configure_reasoning_bank
+
+    def _read(self) -> dict[str, Any]:
+        try:
+            text = read_text(self.path, megabytes=16)
+            document = json.loads(text) if text.strip() else {}
+        except FileNotFoundError:
+            return {}
+        except OSError as error:
+            raise SettingsError(f"Cannot read {self.path}: {error.strerror}.") from error
+        except (ValueError, RecursionError) as error:
+            message = f"{self.path} is not valid JSON in UTF-8, so it was left as it is: {error}"
+            raise SettingsError(message) from None
+        if not isinstance(document, dict):
+            raise SettingsError(f"{self.path} must hold a JSON object.")
+        return document
+
+    def _ours(self, document: dict[str, Any]) -> dict[str, Any]:
+        for key in ("claude-flow", "execution"):
+            if document.get(key) is None:
+                document[key] = {}
+            if not isinstance(document[key], dict):
+                raise SettingsError(f"{self.path} has a wrong value. {key}: must be an object")
+            document = document[key]
+        return document
+
+
+def canonical_key(typed: str) -> str:
+    """The key as the file spells it."""
+    key = ".".join(to_camel(to_snake(part)) for part in typed.split("."))
+    if key not in KEYS:
+        near = suggest(key, KEYS)
+        raise InvalidInputError(f"There is no setting {typed}.{near} See `claude-flow config`.")
+    return key
+
+
+def _check(changes: Mapping[str, Any]) -> None:
+    """Judge the changes alone, so that a wrong value elsewhere in the file can still be mended."""
+    alone: dict[str, Any] = {}
+    _apply(changes, alone)
+    checked(ExecutionConfig, alone)
+
+
+def _apply(changes: Mapping[str, Any], settings: dict[str, Any]) -> None:
+    for key, value in changes.items():
+        *parents, name = key.split(".")
+        section = settings
+        for parent in parents:
+            if not isinstance(section.get(parent), dict):
+                section[parent] = {}
+            section = section[parent]
+        if value is _UNSET:
+            section.pop(name, None)
+        else:
+            section[name] = os.fspath(value) if isinstance(value, Path) else value
+
+
+def create_provider_manager() -> ProviderManager:
+    """`ProviderManager()`, by its name in JavaScript."""
+    return ProviderManager()
+
+
+createProviderManager = create_provider_manager

@@ -1,0 +1,134 @@
+"""Our requests, defaults and scripted replies, held against the vendors' own SDKs."""
+
+import json
+from typing import get_args
+
+import anthropic.types
+import openai.types
+import pytest
+from anthropic._data import DEPRECATED_MODELS
+from anthropic.types.message_create_params import MessageCreateParamsStreaming
+from google import genai
+from google.genai._gaos.types.interactions.model import Model as GeminiModel
+from openai.types.chat import ChatCompletionChunk
+from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+from pydantic import TypeAdapter
+from pydantic_ai.profiles.anthropic import anthropic_model_profile
+
+from claude_flow import ProviderManager
+from claude_flow.agentic_flow.events import Usage
+from claude_flow.executor.budget import list_price
+from claude_flow.known_models import DEFAULT_MODELS, traits_of
+from claude_flow.testing import Response
+from claude_flow.testing.wire import events
+from tests.support import PROVIDERS
+
+
+def names(annotation):
+    parts = get_args(annotation)
+    return {name for part in parts for name in ([part] if isinstance(part, str) else names(part))}
+
+
+LISTED = {
+    "anthropic": names(anthropic.types.Model) - DEPRECATED_MODELS.keys(),
+    "openai": names(openai.types.ChatModel),
+    "gemini": names(GeminiModel),
+}
+
+
+def drained(value):
+    """pydantic checks an `Iterable` only as it is read."""
+    if isinstance(value, dict):
+        return {key: drained(inner) for key, inner in value.items()}
+    is_list = isinstance(value, list) or hasattr(value, "__next__")
+    return [drained(inner) for inner in value] if is_list else value
+
+
+def assert_valid(provider, body):
+    if provider == "gemini":
+        config = genai.types.GenerateContentConfig.model_validate(body.pop("generationConfig"))
+        assert config.max_output_tokens
+        for content in [*body.pop("contents"), body.pop("systemInstruction")]:
+            genai.types.Content.model_validate(content)
+        assert body == {}
+        return
+    is_claude = provider == "anthropic"
+    shape = TypeAdapter(
+        MessageCreateParamsStreaming if is_claude else CompletionCreateParamsStreaming
+    )
+    assert drained(shape.validate_python(body)) == body  # An unknown key would have been dropped.
+
+
+@pytest.mark.parametrize("provider", PROVIDERS)
+def test_what_we_send_has_the_vendors_types(model, run, provider):
+    model.script('{"lessons": [{"title": "a", "content": "b"}]}')
+    options = {"provider": provider, "output_format": "json", "temperature": 0.2}
+    run(**options, enable_memory=True, memory_reflect=True, verify=lambda result: True)
+    run(**options, max_tokens=50)
+    assert len(model.requests) == 3
+    for request in model.requests:
+        assert_valid(provider, request.body)
+
+
+@pytest.mark.parametrize("provider", LISTED)
+def test_a_default_model_is_one_that_its_vendor_lists(provider):
+    assert ProviderManager().get_provider_config(provider).model in LISTED[provider]
+
+
+@pytest.mark.parametrize("provider", [*LISTED, "openrouter"])
+def test_a_default_model_has_a_price(provider):
+    assert list_price(provider, DEFAULT_MODELS[provider], Usage(input_tokens=1)) > 0
+
+
+@pytest.mark.parametrize("name", sorted(LISTED["anthropic"]))
+def test_pydantic_ai_says_the_same_of_each_claude(name):
+    theirs, ours = anthropic_model_profile(name), traits_of(name)
+    assert ours.takes_temperature is not theirs["anthropic_disallows_sampling_settings"]
+    assert ours.thinks is theirs["thinking_enabled_by_default"]
+
+
+def test_the_scripted_replies_have_the_vendors_types():
+    readers = {
+        "/v1/messages": TypeAdapter(anthropic.types.RawMessageStreamEvent).validate_python,
+        "/v1/chat/completions": ChatCompletionChunk.model_validate,
+        "/v1beta/models/m": genai.types.GenerateContentResponse.model_validate,
+    }
+    for path, read in readers.items():
+        data = [event.partition("data: ")[2] for event in events(path, Response("Hello"))]
+        assert [read(json.loads(each)) for each in data if "[DONE]" not in each]
+
+
+@pytest.mark.parametrize(
+    ("provider", "name", "sent"),
+    [
+        ("anthropic", None, {"max_tokens": 16_384}),
+        ("anthropic", "claude-opus-4-8", {"max_tokens": 4096}),
+        ("anthropic", "claude-haiku-4-5", {"max_tokens": 4096, "temperature": 0.2}),
+        ("openrouter", "anthropic/claude-sonnet-5.5", {"max_tokens": 16_384}),
+        ("openai", None, {"max_completion_tokens": 16_384}),
+        ("openai", "o4-mini", {"max_completion_tokens": 16_384}),
+        ("openai", "gpt-5.4-mini", {"max_completion_tokens": 4096, "temperature": 0.2}),
+        ("openai", "olmo-2", {"max_tokens": 4096, "temperature": 0.2}),
+        ("ollama", "qwen3:8b", {"max_tokens": 16_384, "temperature": 0.2}),
+    ],
+)
+def test_each_model_gets_the_parameters_that_it_takes(model, run, provider, name, sent):
+    result = run(provider=provider, model=name, temperature=0.2)
+    body = model.requests[0].body
+    assert {key: body[key] for key in body if "tokens" in key or key == "temperature"} == sent
+    assert ("temperature was left out" in "".join(result.warnings)) is ("temperature" not in sent)
+
+
+@pytest.mark.parametrize(("name", "limit"), [(None, "16384"), ("claude-haiku-4-5", "1024")])
+def test_reflection_has_room_to_think_too(fake_agent, run, name, limit):
+    run(model=name, max_tokens=7, enable_memory=True, memory_reflect=True)
+    assert [call.option("--max-tokens") for call in fake_agent.calls] == ["7", limit]
+
+
+def test_an_unknown_model_is_traced_to_where_it_was_named(model, run):
+    model.script(Response("model: not found", 404))
+    assert "came from the default for anthropic" in run().error
+    assert "came from the `model` option" in run(model="gone").error
+    ProviderManager().configure_provider("anthropic", model="gone")
+    assert f"providers.anthropic.model in {ProviderManager().path}" in run().error
+    assert "claude-flow config set providers.anthropic.model" in run().error
