@@ -3,6 +3,7 @@
 import argparse
 import compileall
 import os
+import subprocess
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -28,6 +29,8 @@ parser.add_argument("--chart", type=Path, help="write an SVG chart here")
 arguments = parser.parse_args()
 
 prepare()
+if not (cache_dir() / "node_modules/ulid").exists():  # agentic-flow's own consolidation needs it.
+    subprocess.run(["npm", "install", "--no-save", "--prefix", cache_dir(), "ulid@3"], check=True)
 compileall.compile_dir(ROOT / "claude_flow", quiet=1)  # As an install does.
 with TemporaryDirectory() as folder:
     os.environ.update(CLAUDE_FLOW_CACHE_DIR=str(cache_dir()), SKIP_AGENTDB_PATCH="1")

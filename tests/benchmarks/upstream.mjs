@@ -5,7 +5,7 @@ import { pathToFileURL } from 'node:url';
 
 const [dist, action] = process.argv.slice(2);
 console.log = () => {};
-const bank = await import(pathToFileURL(`${dist}/reasoningbank/index.js`));
+const bank = await import(pathToFileURL(`${dist}/reasoningbank/core/${action}.js`));
 
 for await (const line of createInterface({ input: process.stdin })) {
   const start = performance.now();
