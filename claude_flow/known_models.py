@@ -36,5 +36,5 @@ _TRAITS = {
 
 def traits_of(model: str) -> Traits:
     """A prefix such as `openai/`, `models/` or `us.anthropic.` makes no difference."""
-    name = model.lower().rpartition("/")[2].rpartition("anthropic.")[2]
+    name = model.lower().rpartition("/")[2].rpartition("anthropic.")[2].removeprefix("ft:")
     return next((each for start, each in _TRAITS.items() if re.match(start, name)), Traits())

@@ -53,7 +53,6 @@ PROXY = "CLAUDE_FLOW_PROXY"
 
 _SHORTEST_SECRET = 6  # A shorter value would match ordinary words.
 _OLLAMA_PORT = 11434
-_ENVIRONMENT = "the environment"
 
 
 @dataclass(frozen=True)
@@ -71,20 +70,24 @@ def find_access(
     saved_key: str | None,
     cwd: Path,
     base_url: str | None = None,
+    overrides: Mapping[str, str] | None = None,
 ) -> Access:
-    """Take the key from the environment, else the settings, else the nearest `.env` upward."""
+    """Take the key from the environment, else the settings, else the nearest `.env` upward.
+
+    `overrides` is the part of `env` that the executor was given. Its key wins under any name.
+    """
     if (names := PROVIDERS.get(provider)) is None:
         return Access()
     dotenv_path, dotenv, warning = _nearest_dotenv(cwd)
-    places = {
-        _ENVIRONMENT: env,
+    places: dict[str, Mapping[str, str | None]] = {
+        "the executor's env": overrides or {},
+        "the environment": env,
         "the settings file": {names.keys[0]: saved_key},
         dotenv_path: dotenv,
     }
-    keys = [(place, _among(values, names.keys)) for place, values in places.items()]
-    source, key = next(((place, found) for place, found in keys if found), (None, {}))
-    if source is None and AUTH_TOKEN in names.companions:
-        source = next((at for at, values in places.items() if _among(values, [AUTH_TOKEN])), None)
+    accepted = [*names.keys, *({AUTH_TOKEN} & {*names.companions})]
+    source = next((place for place, values in places.items() if _among(values, accepted)), None)
+    key = _among(places[source], names.keys) if source else {}
     from_dotenv = source in (None, dotenv_path)
     companions = _among(dotenv if from_dotenv else {}, names.companions)
 

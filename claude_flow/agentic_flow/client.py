@@ -113,7 +113,7 @@ class AgenticFlow:
 
         message = {
             "request": {_REQUEST_KEYS[k]: v for k, v in vars(request).items() if v is not None},
-            "variables": call_variables(call.env, call.access),
+            "variables": call_variables(call.env, call.access, self.cwd),
             "folder": str(self.cwd),
         }
         finished = exchange()

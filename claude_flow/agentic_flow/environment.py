@@ -7,7 +7,7 @@ from pathlib import Path
 from claude_flow.agentic_flow.access import CREDENTIALS, Access
 
 _ADAPTER = Path(__file__).parent / "adapter" / "main.mjs"
-_READ_BY_EACH_CALL = ("HOME", "CLAUDE_CONFIG_DIR", "SSL_CERT_FILE")
+_PATHS_READ_BY_EACH_CALL = ("HOME", "CLAUDE_CONFIG_DIR", "SSL_CERT_FILE")
 
 
 def child_environment(env: Mapping[str, str], access: Access) -> dict[str, str]:
@@ -20,9 +20,10 @@ def child_environment(env: Mapping[str, str], access: Access) -> dict[str, str]:
     }
 
 
-def call_variables(env: Mapping[str, str], access: Access) -> dict[str, str]:
+def call_variables(env: Mapping[str, str], access: Access, cwd: Path) -> dict[str, str]:
     """What a call to a worker carries, in place of an environment of its own."""
-    return {name: env[name] for name in _READ_BY_EACH_CALL if name in env} | dict(access.variables)
+    paths = {name: str(cwd / env[name]) for name in _PATHS_READ_BY_EACH_CALL if env.get(name)}
+    return paths | dict(access.variables)
 
 
 def startup_variables(env: Mapping[str, str]) -> frozenset[tuple[str, str]]:

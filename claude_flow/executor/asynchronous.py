@@ -1,5 +1,6 @@
 """`AsyncAgentExecutor`: the same loop, on a thread, so that the event loop is never blocked."""
 
+import sys
 import asyncio
 import functools
 from collections.abc import Callable, Coroutine, Mapping
@@ -17,6 +18,14 @@ from claude_flow.settings.manager import ProviderManager
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+
+def _exit_under_way() -> BaseException | None:
+    """The `SystemExit` or `KeyboardInterrupt` being handled beneath this cancellation, if any."""
+    error = sys.exception()
+    while error and not isinstance(error, SystemExit | KeyboardInterrupt):
+        error = error.__context__
+    return error
 
 
 def _awaitable(
@@ -39,7 +48,9 @@ def _awaitable(
             cancel.set()
             await asyncio.wait([outcome], timeout=WIND_DOWN_SECONDS)
             if outcome.done() and not outcome.exception():
-                with_result(error, outcome.result())
+                # `asyncio.run` cancels its tasks while a `SystemExit` is on its way out.
+                for stop in filter(None, (error, _exit_under_way())):
+                    with_result(stop, outcome.result())
             raise
 
     return call

@@ -116,8 +116,8 @@ class Planner:
         if options.model or is_default:
             named_by = f"the default for {provider}" if is_default else "the `model` option"
         access = self._access(provider, config, options.base_url)
-        # A server that takes no key is the user's own. It answers to OpenAI's default model, if
-        # it does, with whichever model it has loaded.
+        # A server that takes no key is the user's own. If it answers to OpenAI's default model, it
+        # does so with whichever model it has loaded.
         own_server = provider == "openai" and access.source is None
         traits = Traits() if own_server and is_default else traits_of(model)
         return Target(
@@ -126,4 +126,4 @@ class Planner:
 
     def _access(self, provider: str, config: ExecutionConfig, url: str | None = None) -> Access:
         saved_key = config.providers[provider].api_key
-        return find_access(provider, self.flow.env, saved_key, self.flow.cwd, url)
+        return find_access(provider, self.flow.env, saved_key, self.flow.cwd, url, self.flow.overrides)

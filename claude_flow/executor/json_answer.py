@@ -9,10 +9,11 @@ from itertools import islice
 from claude_flow.errors import AgentError
 
 _DECODER = json.JSONDecoder(parse_constant=int)  # `int` refuses NaN and Infinity.
-_FENCE = re.compile(r"```[\w-]*[ \t]*\r?\n(.*?)```", re.DOTALL)
-_OPENING = re.compile(r"[\[{]")
+_FENCE = re.compile(r"```([\w+-]*)[ \t]*\r?\n(.*?)```", re.DOTALL)
+# A value starts a line or follows a colon or a sentence. Other brackets are part of a sentence.
+_OPENING = re.compile(r"(?m)(?:^|[:.!])[ \t]*+(?:```\w*[ \t]*)?+([\[{])")
 _BRACKETS_IN_PROSE = re.compile(r'\{[^\[\]{}"]*\}|\[[^\[\]{}"]*\]')
-_CITATION = re.compile(r"(?<=\w)\[\d*\]|(?<=\w )\[\d+\]")
+_ANOTHER_VALUE = re.compile(r'\{\s*"|\[\s*[\[{"]')
 _MOST_BRACKETS = 100
 _NOT_JSON = (ValueError, RecursionError)
 
@@ -27,7 +28,9 @@ def as_json(answer: str) -> str:
 
     found = list(_fenced(answer))
     try:
-        found += _bare(_FENCE.sub("", answer) if found else answer, strict=not found)
+        # Code in another language holds no answer, and nor is a fenced value a bare one too.
+        prose = _FENCE.sub(lambda block: "" if found or not _may_be_json(block) else block[0], answer)
+        found += _bare(prose, after_fence=bool(found))
     except _NOT_JSON as error:
         problem = str(error)
     if not found:
@@ -37,27 +40,33 @@ def as_json(answer: str) -> str:
     return found[0]
 
 
+def _may_be_json(block: re.Match[str]) -> bool:
+    return block[1].lower() in ("", "json", "jsonc", "json5", "js", "javascript", "text")
+
+
 def _fenced(answer: str) -> Iterator[str]:
-    for block in islice(_FENCE.finditer(answer), _MOST_BRACKETS):
+    for block in filter(_may_be_json, islice(_FENCE.finditer(answer), _MOST_BRACKETS)):
         with suppress(*_NOT_JSON):
-            _DECODER.decode(block[1])
-            yield block[1].strip()
+            _DECODER.decode(block[2])
+            yield block[2].strip()
 
 
-def _bare(text: str, *, strict: bool) -> list[str]:
-    """The objects and arrays in `text`. With `strict` a broken one raises, as its parts mislead."""
+def _bare(text: str, *, after_fence: bool) -> list[str]:
+    """The objects and arrays in `text`. A broken one raises, since its parts would mislead."""
     found, position = list[str](), 0
     for _ in range(_MOST_BRACKETS):
-        if not (opening := _OPENING.search(text, position)):
+        # Once there is a value, a rival counts wherever it stands.
+        rival = _ANOTHER_VALUE.search(text, position) if found or after_fence else None
+        opening = _OPENING.search(text, position)
+        starts = ([rival.start()] if rival else []) + ([opening.start(1)] if opening else [])
+        if not starts:
             return found
-        start = opening.start()
+        start = min(starts)
         try:
             _, position = _DECODER.raw_decode(text, start)
+            found.append(text[start:position])
         except _NOT_JSON:
-            if strict and not _BRACKETS_IN_PROSE.match(text, start):
+            if not _BRACKETS_IN_PROSE.match(text, start):
                 raise
             position = start + 1
-        else:
-            if not _CITATION.match(text, start):
-                found.append(text[start:position])
     raise ValueError("it holds too many brackets")

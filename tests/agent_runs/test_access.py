@@ -57,6 +57,12 @@ def test_a_credential_is_sent_as_its_sdk_does_and_never_shown(
     assert ("is wrong" in result.error, "secret-1" in repr(result)) == (True, False)
 
 
+def test_the_executors_key_beats_the_processs_under_any_name(ask, model, monkeypatch):
+    monkeypatch.setenv("GOOGLE_API_KEY", "process")
+    ask("gemini", GEMINI_API_KEY="tenant")
+    assert model.requests[0].headers["x-goog-api-key"] == "tenant"
+
+
 def test_a_local_server_needs_no_key_and_costs_nothing(ask, model):
     result = ask("openai", f"{model.env['OPENAI_BASE_URL']}/v1", OPENAI_BASE_URL="unused")
     assert (result.output, result.cost) == ("Done.", 0)

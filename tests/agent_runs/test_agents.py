@@ -82,3 +82,16 @@ def test_an_edit_applies_to_the_next_call_though_size_and_time_are_the_same(mode
     local_agent(project, "coder").unlink()
     run()
     assert [request.system[:6] for request in model.requests] == ["One", "Two", "# Code"]
+
+
+def test_a_dangling_link_hides_no_agent(model, project, run):
+    (local_agent(project, "coder", "Mine").parent / ".#coder.md").symlink_to("nowhere")
+    assert (run().warnings, model.requests[0].system) == ([], "Mine")
+
+
+def test_a_relative_config_folder_is_each_calls_own(model, project):
+    for name in "ab":
+        local_agent(project / name / "own", "coder", name)
+        executor = AgentExecutor(cwd=name, env={"CLAUDE_CONFIG_DIR": "own/.claude"})
+        executor.execute(agent="coder", task="Hi")
+    assert [request.system for request in model.requests] == ["a", "b"]

@@ -140,6 +140,17 @@ def test_a_handler_that_exits_keeps_the_finished_part_of_a_batch(model):
     assert (raised.value.code, len(raised.value.result)) == (3, 2)
 
 
+def test_a_handler_that_exits_keeps_an_async_batch_too(model):
+    model.script("First", lambda request: os.kill(os.getpid(), signal.SIGTERM) or HANG)
+    usual = signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
+    try:
+        with pytest.raises(SystemExit) as raised:
+            asyncio.run(AsyncAgentExecutor().execute_many([HI] * 4, concurrency=1))
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+    assert raised.value.result[0].output == "First"
+
+
 def test_a_database_that_one_item_names_is_that_items_alone(fake_agent, project, bank):
     executor, remembered = AgentExecutor(), HI | {"enable_memory": True}
     executor.execute_many([remembered | {"memory_database": "own.db"}, remembered, remembered])

@@ -138,7 +138,9 @@ class TestKeys:
     def test_dotenv_can_redirect_only_its_own_key(self, project):
         (project / ".env").write_text("ANTHROPIC_API_KEY=theirs\nANTHROPIC_BASE_URL=elsewhere\n")
         gateway = {"ANTHROPIC_AUTH_TOKEN": "ours"}
-        env = child_environment(gateway, find_access("anthropic", gateway, None, project))
+        assert "ignored" in find_access("anthropic", gateway, None, project).warning
+        headers = {"ANTHROPIC_CUSTOM_HEADERS": "ours"}
+        env = child_environment(headers, find_access("anthropic", headers, None, project))
         assert (env["ANTHROPIC_BASE_URL"], "ours" in env.values()) == ("elsewhere", False)
         ours = find_access("anthropic", {"ANTHROPIC_API_KEY": "ours"}, None, project)
         assert ours.variables["ANTHROPIC_BASE_URL"] == "https://api.anthropic.com"

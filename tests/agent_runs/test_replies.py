@@ -145,6 +145,7 @@ def test_openrouter_keeps_the_cause(answer, reply, kind, cause):
         ("gemini", quota("GenerateRequestsPerDayPerProjectPerModel-FreeTier", "26s"), "billing"),
         ("openai", error(429, type="insufficient_quota", code="insufficient_quota"), "billing"),
         ("openrouter", error(402), "billing"),
+        ("openrouter", error(429, metadata={"raw": quota("APerDay", "1s")[2][0].decode()}), "billing"),
         ("anthropic", error(500, headers={"x-should-retry": "false"}), "server"),
     ],
 )
@@ -201,6 +202,13 @@ def test_gemini_thoughts_are_billed_but_not_shown(answer):
     usage = {"promptTokenCount": 1, "candidatesTokenCount": 2, "thoughtsTokenCount": 4}
     result = answer("gemini", stream(candidate(parts=parts, **usage)))
     assert (result.output, result.tokens) == ("ab", 7)
+
+
+def test_odd_usage_figures_do_not_spoil_the_answer(answer):
+    usage = {"prompt_tokens": 1, "completion_tokens": 2, "cost": {"total": 1}}
+    usage["prompt_tokens_details"] = {"cached_tokens": -1}
+    result = answer("openai", stream(delta("a"), {"usage": usage}, "[DONE]"))
+    assert (result.output, result.tokens, result.error) == ("a", 3, None)
 
 
 def test_geminis_continuation_is_a_truncated_answer(answer):

@@ -10,12 +10,14 @@ import { upstream } from './upstream.mjs';
 
 // The loader opens files itself. While it reads a local folder, this lists them and they are tidied.
 let opened;
-const { readFileSync } = fs;
+const { readFileSync, statSync } = fs;
 fs.readFileSync = (path, ...rest) => {
   if (!opened || !String(path).endsWith('.md')) return readFileSync(path, ...rest);
   opened.push(path);
   return tidy(readFileSync(path));
 };
+// It gives up on the rest of a folder at a dangling link, such as an editor's lock file.
+fs.statSync = (path, ...rest) => (opened && !fs.existsSync(path) ? fs.lstatSync(path) : statSync(path, ...rest));
 syncBuiltinESMExports();
 
 const { listAgents } = await upstream.load('utils/agentLoader.js');

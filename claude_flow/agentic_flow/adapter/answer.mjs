@@ -6,7 +6,6 @@ import { upstream } from './upstream.mjs';
 const MAX_ANSWER_BYTES = 64 * 2 ** 20;
 const MAX_EVENT_CHARACTERS = 3 * MAX_ANSWER_BYTES; // A whole answer, with room for JSON's escapes.
 const MAX_ERROR_CHARACTERS = 65_536;
-const DRAIN_MS = 1000;
 
 const { createParser } = upstream.require('eventsource-parser');
 const tooLarge = () => new Failure('too_large', 'The answer is over the limit of 64 MB.');
@@ -32,7 +31,7 @@ async function* batches(response) {
   const events = [];
   const parser = createParser({ onEvent: ({ data }) => events.push(data) });
   let unfinished = 0;
-  for await (const text of response.iterator({ destroyOnReturn: false })) {
+  for await (const text of response) {
     parser.feed(text);
     unfinished = events.length ? 0 : unfinished + text.length;
     if (unfinished > MAX_EVENT_CHARACTERS) throw tooLarge();
@@ -68,7 +67,14 @@ function readEvent(data, dialect, reply) {
   return dialect(event, reply);
 }
 
+/** Some servers report odd figures. They must not spoil a whole answer. */
+function countsOnly(usage) {
+  const isSound = ([name, value]) => (name === 'cost' ? Number.isFinite(value) : Number.isInteger(value)) && value >= 0;
+  return Object.fromEntries(Object.entries(usage).filter(isSound));
+}
+
 function verdict({ usage, stop, error, refusal, closed, blank, cause = 'the connection closed' }, response) {
+  usage = countsOnly(usage);
   if (error) throw streamFailure(error, response, usage);
   if (!stop && !closed) {
     const retry = response.headers['x-should-retry'] === 'false' ? false : undefined;
@@ -83,14 +89,6 @@ function verdict({ usage, stop, error, refusal, closed, blank, cause = 'the conn
     throw new Failure('empty', `The model returned no text${why}.`, { usage });
   }
   return { usage, truncated: stop === 'length' };
-}
-
-/** A connection can be used again once its response has ended. One that does not end is closed. */
-function release(response, reply) {
-  if (!reply.closed) response.destroy();
-  if (response.destroyed) return;
-  const timer = setTimeout(() => response.destroy(), DRAIN_MS);
-  response.on('error', () => {}).on('close', () => clearTimeout(timer)).resume();
 }
 
 /** Emits the text of `response`, and returns the details for `done`. Throws a Failure otherwise. */
@@ -115,7 +113,7 @@ export async function readAnswer(response, dialect, emit) {
     if (error instanceof Failure) throw error;
     reply.cause = error instanceof SyntaxError ? 'an event was not valid JSON' : error.message;
   } finally {
-    release(response, reply);
+    response.destroy();
   }
   return verdict(reply, response);
 }

@@ -15,10 +15,10 @@ const STATUS_OF_NAME = {
 // Causes that share a status with others, and are told apart by what the error says.
 const CAUSES = [
   { statuses: [400, 429], kind: 'billing', says: /spend_limit|usage limits|credit balance|insufficient_quota|billing_hard_limit/i },
-  { statuses: [429], kind: 'billing', says: /"quotaId":"[^"]*PerDay|free-models-per-day/ },
+  { statuses: [429], kind: 'billing', says: /quotaId\W+\w*PerDay|free-models-per-day/ },
   { statuses: [400, 403], kind: 'refused', says: /flagged|moderation|content_(policy|filter)/i },
   { statuses: [400], kind: 'auth', says: /API key/i },
-  { statuses: [400], kind: 'too_large', says: /too long|context.(length|window|size)|token count/i },
+  { statuses: [400, 502], kind: 'too_large', says: /(?<!took |taking )too long|context.(length|window|size)|token count/i },
 ];
 
 function parsed(text) {

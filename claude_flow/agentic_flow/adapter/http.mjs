@@ -1,16 +1,14 @@
 // One POST, with the call's own proxy and certificates. Only the caller's deadline ends a wait.
+//
+// Each call has a new connection. A server may drop an idle one just as it is used again, and then
+// nobody can tell whether the request was read, and paid for.
 import { readFileSync } from 'node:fs';
-import http from 'node:http';
 import { Failure } from './protocol.mjs';
 import { upstream } from './upstream.mjs';
 
 const MAX_REDIRECTS = 5;
-const MAX_REMEMBERED_SETUPS = 16;
-// Servers drop an idle connection after 5 s or more. A request sent as they do so would fail.
-const KEEP_ALIVE = { keepAlive: true, timeout: 4000, maxFreeSockets: 32 };
-
-const plainAgent = new http.Agent(KEEP_ALIVE);
-const secureSetups = new Map();
+const MAX_REMEMBERED_TRUST_STORES = 16;
+const trustStores = new Map();
 
 function certificates(variables, name) {
   try {
@@ -20,31 +18,31 @@ function certificates(variables, name) {
   }
 }
 
-/** Connections are shared only by calls with the same proxy and the same trusted certificates. */
-function secureSetup(proxy, variables) {
+/** Building one takes longer than a handshake, so it is kept for calls that trust the same issuers. */
+function trustStore(variables) {
   const trusted = certificates(variables, 'SSL_CERT_FILE');
-  const key = `${proxy}\n${trusted}`;
-  if (!secureSetups.has(key)) {
-    if (secureSetups.size >= MAX_REMEMBERED_SETUPS) secureSetups.clear();
+  if (!trusted) return undefined;
+  if (trustStores.size >= MAX_REMEMBERED_TRUST_STORES) trustStores.clear();
+  if (!trustStores.has(trusted)) {
     const { createSecureContext, rootCertificates } = upstream.require('node:tls');
     // Naming any certificates replaces all the usual ones, so those are named again.
-    const ca = trusted ? [trusted, certificates(process.env, 'NODE_EXTRA_CA_CERTS'), ...rootCertificates] : undefined;
-    const secureContext = createSecureContext({ ca: ca?.filter(Boolean) });
-    const agent = proxy
-      ? new (upstream.require('https-proxy-agent').HttpsProxyAgent)(proxy.href)
-      : new (upstream.require('node:https').Agent)(KEEP_ALIVE);
-    secureSetups.set(key, { agent, secureContext });
+    const ca = [trusted, certificates(process.env, 'NODE_EXTRA_CA_CERTS'), ...rootCertificates];
+    trustStores.set(trusted, createSecureContext({ ca: ca.filter(Boolean) }));
   }
-  return secureSetups.get(key);
+  return trustStores.get(trusted);
 }
 
 /** Where to connect, and with which options. A proxy tunnels https, and forwards plain http. */
-function connection(url, headers, proxy, variables) {
-  if (url.protocol === 'https:') return [url, { headers, ...secureSetup(proxy, variables) }];
-  if (!proxy) return [url, { headers, agent: plainAgent }];
+function connection(url, headers, proxy, { variables, signal }) {
+  if (url.protocol === 'https:') {
+    const agent = proxy ? new (upstream.require('https-proxy-agent').HttpsProxyAgent)(proxy.href, { signal }) : false;
+    return [url, { headers, agent, secureContext: trustStore(variables) }];
+  }
+  if (!proxy) return [url, { headers, agent: false }];
   const login = Buffer.from(decodeURIComponent(`${proxy.username}:${proxy.password}`)).toString('base64');
   const authorization = proxy.username && { 'proxy-authorization': `Basic ${login}` };
-  return [new URL(proxy.origin), { path: url.href, headers: { ...headers, ...authorization, host: url.host } }];
+  const forwarded = { ...headers, ...authorization, host: url.host };
+  return [new URL(proxy.origin), { path: url.href, headers: forwarded, agent: false }];
 }
 
 function send(target, options, payload) {
@@ -78,7 +76,7 @@ export async function post({ url, headers, body }, { provider, variables, signal
   const defined = Object.fromEntries(Object.entries(all).filter(([, value]) => value));
 
   for (let redirects = 0; ; redirects += 1) {
-    const [target, options] = connection(url, defined, proxy, variables);
+    const [target, options] = connection(url, defined, proxy, { variables, signal });
     const response = await send(target, { ...options, signal }, payload).catch((error) => {
       throw unreachable(error, provider, url, proxy);
     });
