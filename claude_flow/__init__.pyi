@@ -18,6 +18,7 @@ from .hooks import PreAgentExecute as PreAgentExecute
 from .memory.lessons.bank import ReasoningBank as ReasoningBank
 from .memory.lessons.models import Memory as Memory
 from .memory.lessons.models import MemoryStats as MemoryStats
+from .memory.lessons.models import RunRecord as RunRecord
 from .memory.notes.board import MemoryStore as MemoryStore
 from .memory.notes.note import MemoryEntry as MemoryEntry
 from .memory.scrub import scrub as scrub

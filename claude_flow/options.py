@@ -84,7 +84,7 @@ class AgentExecutionOptions(Model):
     enable_memory: StrictBool | None = None
     memory_database: Annotated[str | Path | None, BeforeValidator(_path)] = None
     memory_retrieval_k: RetrievalK | None = None
-    memory_learning: StrictBool = True
+    memory_learning: StrictBool | Literal["verified"] = True
     memory_consolidate_every: Count | None = None
     memory_min_confidence: Confidence | None = None
     memory_domain: Name | None = None
@@ -163,7 +163,7 @@ class RunOptions(TypedDict, total=False):
     enable_memory: bool | None
     memory_database: str | Path | None
     memory_retrieval_k: int | None
-    memory_learning: bool | None
+    memory_learning: bool | Literal["verified"] | None
     memory_consolidate_every: int | None
     memory_min_confidence: float | None
     memory_domain: str | None
@@ -179,7 +179,7 @@ class RunOptions(TypedDict, total=False):
     enableMemory: bool | None
     memoryDatabase: str | Path | None
     memoryRetrievalK: int | None
-    memoryLearning: bool | None
+    memoryLearning: bool | Literal["verified"] | None
     memoryConsolidateEvery: int | None
     memoryMinConfidence: float | None
     memoryDomain: str | None

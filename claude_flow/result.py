@@ -32,6 +32,7 @@ class AgentExecutionResult(Model):
     new_memory_ids: list[str] = Field(default_factory=list)
 
     task_id: str | None = None
+    rules_used: list[str] = Field(default_factory=list)
     notes_used: list[int] = Field(default_factory=list)
     error_kind: ErrorKind | None = None
     exit_code: int | None = None
@@ -53,6 +54,7 @@ class AgentExecutionResult(Model):
         memoryConfidence = memory_confidence
         newMemoryIds = new_memory_ids
         taskId = task_id
+        rulesUsed = rules_used
         notesUsed = notes_used
         errorKind = error_kind
         exitCode = exit_code

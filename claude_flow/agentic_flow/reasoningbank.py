@@ -10,7 +10,6 @@ from claude_flow.agentic_flow.client import AgenticFlow, parse
 from claude_flow.agentic_flow.retry import with_retries
 from claude_flow.memory import checks
 from claude_flow.memory.lessons.backend import EmbeddedBackend
-from claude_flow.memory.lessons.bank import advised
 from claude_flow.memory.lessons.lesson import Lesson
 from claude_flow.memory.lessons.models import (
     BankStats,
@@ -21,6 +20,7 @@ from claude_flow.memory.lessons.models import (
     Sort,
     Trajectory,
 )
+from claude_flow.memory.lessons.recall import by_evidence
 from claude_flow.process.deadline import Deadline
 
 T = TypeVar("T")
@@ -65,7 +65,16 @@ class AgenticFlowBackend:
         query = self._local.stored_task(query)
         options = {"k": k, "domain": self._local.stored_domain(domain), "min_confidence": floor}
         rows = self._call("retrieve", list[_Row], {"query": query}, **options)
-        return [row.to_memory() for row in rows]
+        # agentic-flow ranks by likeness alone, so its best may hold none of what was checked.
+        vouched = [
+            m for m in self._local.retrieve(query, k, domain, floor) if m.evidence != "unchecked"
+        ]
+        return by_evidence([*(row.to_memory() for row in rows), *vouched], k)
+
+    def recall(
+        self, task: str, k: int, domain: str | None, min_confidence: float
+    ) -> builtins.list[Memory]:
+        return self.retrieve(task, k, domain, min_confidence)
 
     def list(
         self, sort: Sort = "created_at", limit: int = 10, domain: str | None = None
@@ -83,7 +92,8 @@ class AgenticFlowBackend:
     def stats(self) -> BankStats:
         if not self._local.path.exists():
             return self._local.stats()
-        return advised(self._call("status", BankStats))
+        theirs = self._call("status", BankStats).model_dump(exclude_unset=True)
+        return self._local.stats().model_copy(update=theirs)
 
     def learn(self, run: Trajectory) -> Learned:
         learned = self._local.learn(run)

@@ -27,3 +27,7 @@ class Request:
 
 def user(text: str) -> Message:
     return {"role": "user", "content": text}
+
+
+def assistant(text: str) -> Message:
+    return {"role": "assistant", "content": text}

@@ -43,13 +43,22 @@ def agent() -> None:
 @click.option("--memory-reflect", is_flag=True, help="Have the model judge and generalise.")
 @click.option("--memory-backend", type=BACKENDS, default="embedded", help="Who keeps lessons.")
 @click.option("--no-learning", is_flag=True, help="Recall, but write no lesson.")
-def run(task: str, quiet: bool, no_learning: bool, memory_backend: str, **flags: Any) -> None:
+@click.option("--learn-verified", is_flag=True, help="Learn only if a check or feedback judges it.")
+def run(
+    task: str,
+    quiet: bool,
+    no_learning: bool,
+    learn_verified: bool,
+    memory_backend: str,
+    **flags: Any,
+) -> None:
     """Give TASK to AGENT. A TASK of - is read from stdin."""
     from claude_flow.cli.run_report import run_and_report
     from claude_flow.options import MAX_TASK_BYTES, parse_options
 
     task = text_or_stdin(task, MAX_TASK_BYTES)
-    options = parse_options(flags, {"task": task, "memory_learning": not no_learning})
+    learning = False if no_learning else "verified" if learn_verified else True
+    options = parse_options(flags, {"task": task, "memory_learning": learning})
     if isinstance(options.verify, list) and not shutil.which(options.verify[0]):
         raise InvalidInputError(f"--verify: there is no program {options.verify[0]!r}.")
     ensure_installed()

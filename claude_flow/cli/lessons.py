@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from claude_flow.cli import terminal
-from claude_flow.cli.commands import BACKENDS, Group, database_option, store_options, text_or_stdin
+from claude_flow.cli import curation, terminal
+from claude_flow.cli.commands import BACKENDS, Group, database_option, store_options
+from claude_flow.cli.lesson_view import bullets, open_bank, summary
 from claude_flow.cli.setup import ensure_installed
-from claude_flow.errors import ClaudeFlowError, InvalidInputError
+from claude_flow.errors import ClaudeFlowError
 
 if TYPE_CHECKING:
-    from claude_flow.memory.lessons.backend import EmbeddedBackend, LessonBackend
+    from claude_flow.memory.lessons.backend import LessonBackend
     from claude_flow.memory.lessons.models import Memory
 
 _backend_option = click.option("--backend", type=BACKENDS, default="embedded")
@@ -22,21 +23,18 @@ def memory() -> None:
     """Inspect and correct the lessons that agents have learned."""
 
 
-def _bank(db: str | None) -> "EmbeddedBackend":
-    from claude_flow.memory.lessons.backend import EmbeddedBackend
-
-    path, scrub = store_options(db)
-    return EmbeddedBackend(path, scrub=scrub)
+for command in curation.COMMANDS:
+    memory.add_command(command)
 
 
 def _backend(db: str | None, backend: str) -> "LessonBackend":
     if backend == "embedded":
-        return _bank(db)
+        return open_bank(db)
     from claude_flow.agentic_flow.client import AgenticFlow
     from claude_flow.agentic_flow.reasoningbank import AgenticFlowBackend
 
     ensure_installed("reasoningbank")
-    return AgenticFlowBackend(AgenticFlow(), _bank(db))
+    return AgenticFlowBackend(AgenticFlow(), open_bank(db))
 
 
 @memory.command()
@@ -56,20 +54,22 @@ def init(db: str | None, backend: str) -> None:
 def status(db: str | None, backend: str) -> None:
     """Show the bank's size and health."""
     stats = _backend(db, backend).stats()
-    rate = stats.recent_success_rate
     figures = {
         "Total memories": stats.total_memories,
         "Average confidence": f"{stats.average_confidence:.2f}",
         "Total embeddings": stats.total_embeddings,
         "Total trajectories": stats.total_trajectories,
-        "Recent success rate": "no runs yet" if rate is None else f"{rate:.0%} (last 20 runs)",
+        "Rules in force": stats.total_rules,
+        "Awaiting review": stats.awaiting_review,
+        "Last 20 runs": f"{stats.recent_checked_right} right of {stats.recent_checked} checked; "
+        f"{stats.recent_unchecked} unchecked",
         "Last consolidation": stats.last_consolidation or "never",
         "Search method": stats.search_method,
         "Database": stats.database,
     }
     data = {"enabled": True, **stats.model_dump(by_alias=True)}
     terminal.report(
-        data, "📊 ReasoningBank Status", *_bullets(figures), *filter(None, [stats.advice])
+        data, "📊 ReasoningBank Status", *bullets(figures), *filter(None, [stats.advice])
     )
 
 
@@ -79,12 +79,17 @@ def status(db: str | None, backend: str) -> None:
 )
 @click.option("--limit", type=int, default=10)
 @click.option("--domain")
+@click.option("--kind", type=click.Choice(["lesson", "rule"]), help="Rules are listed on request.")
+@click.option("--evidence", type=curation.EVIDENCE, help="Who vouches for it.")
+@click.option("--review", is_flag=True, default=None, help="Only what a person should look at.")
 @database_option
 @_backend_option
 def list_(db: str | None, backend: str, **options: Any) -> None:
-    """List lessons."""
-    lessons = _backend(db, backend).list(**options)
-    lines = [f"{number}. {_summary(lesson)}" for number, lesson in enumerate(lessons, 1)]
+    """List lessons or rules."""
+    given = {name: value for name, value in options.items() if value is not None}
+    needs_our_index = given.keys() & {"kind", "evidence", "review"}
+    lessons = (open_bank(db) if needs_our_index else _backend(db, backend)).list(**given)
+    lines = [line for number, lesson in enumerate(lessons, 1) for line in _hit(number, lesson)]
     data = [lesson.to_dict() for lesson in lessons]
     terminal.report(data, "📚 Memory Bank Contents", *lines or ["No lessons yet."])
 
@@ -108,12 +113,15 @@ def search(db: str | None, backend: str, **options: Any) -> None:
 @database_option
 def show(id: str, db: str | None) -> None:
     """Show a lesson, where it came from and how it has fared."""
-    if not (lesson := _bank(db).get(id)):
+    if not (lesson := open_bank(db).get(id)):
         raise ClaudeFlowError(f"There is no lesson {id!r}.")
     figures = {
         "Id": lesson.id,
         "Task": lesson.task,
         "Domain": lesson.domain,
+        "Kind": "rule, in every prompt" if lesson.always else lesson.kind,
+        "Evidence": lesson.evidence,
+        "Review": lesson.review,
         "Origin": lesson.origin,
         "Agent": lesson.agent,
         "Task id": lesson.task_id,
@@ -127,47 +135,7 @@ def show(id: str, db: str | None) -> None:
         "Contradicts": ", ".join(lesson.contradicts),
     }
     known = {name: value for name, value in figures.items() if value}
-    terminal.report(lesson.to_dict(), lesson.title, *_bullets(known), "", lesson.content)
-
-
-@memory.command()
-@click.argument("task")
-@click.argument("content")
-@click.option("--title")
-@click.option("--domain")
-@click.option("--confidence", type=float, default=0.7)
-@database_option
-def add(task: str, content: str, db: str | None, **options: Any) -> None:
-    """Teach a lesson: CONTENT is the advice for tasks like TASK. - reads stdin."""
-    lesson_id = _bank(db).add(task, text_or_stdin(content), **options)
-    terminal.report({"id": lesson_id}, f"📚 Added lesson {lesson_id}")
-
-
-@memory.command()
-@click.argument("id")
-@database_option
-def forget(id: str, db: str | None) -> None:
-    """Delete one lesson."""
-    if not _bank(db).forget(id):
-        raise ClaudeFlowError(f"There is no lesson {id!r}.")
-    terminal.report({"id": id, "forgotten": True}, f"Forgot lesson {id}")
-
-
-@memory.command()
-@click.argument("task_id")
-@click.option("--success/--failure", default=None, help="How the run really turned out.")
-@click.option("--note", help="What was right or wrong. Similar tasks will recall it.")
-@database_option
-def feedback(task_id: str, success: bool | None, note: str | None, db: str | None) -> None:
-    """Correct the verdict on an earlier run."""
-    if success is None:
-        raise InvalidInputError("Pass --success or --failure.")
-    lessons = _bank(db).feedback(task_id, success, note)
-    terminal.report(
-        [lesson.to_dict() for lesson in lessons],
-        f"Recorded {task_id} as a {'success' if success else 'failure'}.",
-        *(f"📚 {_summary(lesson)}" for lesson in lessons),
-    )
+    terminal.report(lesson.to_dict(), lesson.title, *bullets(known), "", lesson.content)
 
 
 @memory.command()
@@ -186,7 +154,7 @@ def consolidate(dry_run: bool, db: str | None, backend: str) -> None:
     terminal.report(
         done.to_dict(),
         f"🔄 Memory Consolidation {'Preview' if dry_run else 'Complete'}",
-        *_bullets(figures),
+        *bullets(figures),
         *(f"   {old} merges into {heir}" for old, heir in done.merged),
         *(f"   {one} contradicts {other}" for one, other in done.contradictions),
         *(f"   {stale} is stale" for stale in done.pruned),
@@ -202,7 +170,10 @@ def export(file: str, db: str | None) -> None:
     from claude_flow.memory.transfer import export_memory
 
     counts = export_memory(file, store_options(db)[0])
-    terminal.report(counts, "Exported {lessons} lessons and {notes} notes.".format(**counts))
+    rules = f" And {counts['rules']} rules." if "rules" in counts else ""
+    terminal.report(
+        counts, "Exported {lessons} lessons and {notes} notes.".format(**counts) + rules
+    )
 
 
 @memory.command("import")
@@ -215,20 +186,13 @@ def import_(file: str, db: str | None) -> None:
     path, scrub = store_options(db)
     counts = import_memory(file, path, scrub=scrub)
     line = "Imported {lessons} lessons and {notes} notes; updated {updated}, already had {skipped}."
+    if "rules" in counts:
+        line += " And {rules} rules, which wait for `agent memory approve`: see `list --review`."
     terminal.report(counts, line.format(**counts))
 
 
-def _bullets(figures: dict[str, Any]) -> list[str]:
-    return [f"   • {name}: {value}" for name, value in figures.items()]
-
-
-def _summary(lesson: "Memory") -> str:
-    record = f"confidence: {lesson.confidence:.2f}, used: {lesson.usage_count} times"
-    return f"{terminal.one_line(lesson.title)} ({record})  {lesson.id}"
-
-
 def _hit(number: int, lesson: "Memory") -> Iterator[str]:
-    yield f"{number}. {_summary(lesson)}"
+    yield f"{number}. {summary(lesson)}"
     yield f"   {terminal.one_line(lesson.content, 200)}"
     if why := lesson.why:
         scores = {"score": lesson.score, **why.model_dump(exclude={"matched"})}

@@ -78,6 +78,8 @@ class _View:
         self._learned(result)
 
     def _history(self, result: AgentExecutionResult) -> None:
+        if result.rules_used:
+            self._status(f"📏 Sent {len(result.rules_used)} rules")
         if result.notes_used:
             self._status(f"📝 Used shared notes: {', '.join(map(str, result.notes_used))}")
         for number, feedback in enumerate(result.rejections[: result.attempts - 1], 1):

@@ -30,7 +30,8 @@ def doctor(db: str | None) -> None:
 @database_option
 def mcp(verbose: bool, db: str | None) -> None:
     """Serve notes and lessons to an MCP client on stdio."""
-    from claude_flow import MemoryStore, ReasoningBank
+    from claude_flow import MemoryStore
+    from claude_flow.memory.lessons.backend import EmbeddedBackend
 
     try:
         from claude_flow.mcp_server import create_server
@@ -38,7 +39,7 @@ def mcp(verbose: bool, db: str | None) -> None:
         message = f"This needs the `mcp` extra: install claude-flow again with [mcp]. ({error})"
         raise ClaudeFlowError(message) from None
     path, scrub = store_options(db)
-    notes, bank = MemoryStore(path, scrub=scrub), ReasoningBank(path, scrub=scrub)
+    notes, bank = MemoryStore(path, scrub=scrub), EmbeddedBackend(path, scrub=scrub)
     if verbose:
         terminal.note(f"Serving {path}")
     create_server(notes, bank, verbose=verbose).run("stdio")

@@ -1,8 +1,8 @@
 """`AsyncAgentExecutor`: the same loop, on a thread, so that the event loop is never blocked."""
 
-import sys
 import asyncio
 import functools
+import sys
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
 

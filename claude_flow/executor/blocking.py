@@ -173,10 +173,18 @@ class AgentExecutor:
         remembering.count_task(memory, self._config())
         return learned.new
 
-    def feedback(self, task_id: str, success: bool, note: str | None = None) -> list[Memory]:
+    def feedback(
+        self,
+        task_id: str,
+        success: bool,
+        note: str | None = None,
+        *,
+        answer: str | None = None,
+        always: bool = False,
+    ) -> list[Memory]:
         """Correct an earlier run's verdict, as `ReasoningBank.feedback` does."""
         bank = self._planner.memory.at(None, self._config()).file.lessons
-        return bank.feedback(task_id, success, note)
+        return bank.feedback(task_id, success, note, answer=answer, always=always)
 
     def consolidate_memories(self, *, dry_run: bool = False) -> Consolidation | None:
         """Merge, flag and prune lessons, or with `dry_run` only report. None if memory is off."""

@@ -126,4 +126,6 @@ class Planner:
 
     def _access(self, provider: str, config: ExecutionConfig, url: str | None = None) -> Access:
         saved_key = config.providers[provider].api_key
-        return find_access(provider, self.flow.env, saved_key, self.flow.cwd, url, self.flow.overrides)
+        return find_access(
+            provider, self.flow.env, saved_key, self.flow.cwd, url, self.flow.overrides
+        )

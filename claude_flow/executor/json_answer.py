@@ -29,7 +29,9 @@ def as_json(answer: str) -> str:
     found = list(_fenced(answer))
     try:
         # Code in another language holds no answer, and nor is a fenced value a bare one too.
-        prose = _FENCE.sub(lambda block: "" if found or not _may_be_json(block) else block[0], answer)
+        prose = _FENCE.sub(
+            lambda block: "" if found or not _may_be_json(block) else block[0], answer
+        )
         found += _bare(prose, after_fence=bool(found))
     except _NOT_JSON as error:
         problem = str(error)

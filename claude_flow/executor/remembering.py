@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from claude_flow._model import explain
+from claude_flow.executor.attempt import Attempt
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.job import Job
 from claude_flow.executor.memory_switch import RunMemory
@@ -15,6 +16,7 @@ from claude_flow.executor.solve import Solution
 from claude_flow.memory import prompt
 from claude_flow.memory.lessons import teaching
 from claude_flow.memory.lessons.models import Learned, Memory, Trajectory
+from claude_flow.memory.lessons.recall import RULE_BUDGET, Rules
 from claude_flow.memory.notes.note import MemoryEntry
 from claude_flow.process.deadline import Deadline
 from claude_flow.settings.config import ReasoningBankConfig
@@ -65,16 +67,26 @@ def recall(job: Job, deadline: Deadline) -> Recalled:
         return Recalled(warnings=warnings)
 
     k, floor = config.limits(options.memory_retrieval_k, options.memory_min_confidence)
-    lessons: list[Memory] = []
-    notes: list[MemoryEntry] = []
+    if k == 0:
+        return Recalled()
+    file, task, domain = job.memory.file, options.task, options.memory_domain
+    stored_task = file.lessons.stored_task(task)
+    lessons, notes, rules = list[Memory](), list[MemoryEntry](), Rules([])
     with _AsWarning("Recall", warnings):
-        backend = job.memory.backend(deadline)
-        lessons = backend.retrieve(options.task, k, options.memory_domain, floor)
+        rules = file.lessons.rules(task, domain, options.agent)
     with _AsWarning("Recall", warnings):
-        ids, most = [lesson.id for lesson in lessons], min(k, _MAX_NOTES)
-        notes = job.memory.file.notes.recall(options.task, options.memory_domain, ids, most)
-    log.debug("%s: recalled %d lessons and %d notes", job.task_id, len(lessons), len(notes))
-    return Recalled(prompt.recall(lessons, notes), warnings)
+        lessons = job.memory.backend(deadline).recall(task, k, domain, floor)
+    with _AsWarning("Recall", warnings):
+        own = [lesson.id for lesson in lessons if lesson.task == stored_task]
+        notes = file.notes.recall(task, domain, own, min(k, _MAX_NOTES))
+    if rules.always_left_out:
+        warnings.append(
+            f"{rules.always_left_out} always-rules were left out: rules may take {RULE_BUDGET:,} "
+            "characters of a prompt. Shorten some, or give them a domain or an agent."
+        )
+    counts = len(lessons), len(rules.sent), len(notes)
+    log.debug("%s: recalled %d lessons, %d rules and %d notes", job.task_id, *counts)
+    return Recalled(prompt.recall(stored_task, lessons, notes, rules.sent), warnings)
 
 
 def learn(
@@ -95,8 +107,10 @@ def learn(
         if not options.memory_learning:
             return Learning(warnings=warnings)
         with _AsWarning("Writing notes", warnings):
-            if run.verified and learned.lessons:
-                job.memory.file.notes.record(run, learned.lessons[0].id, _rejected(job, solution))
+            # Not if a person's lesson for the task stood against the check.
+            if run.verified and learned.lessons and learned.lessons[0].outcome == run.outcome:
+                rejected = [pair for pair in _rejected(job, solution) if pair[1] in run.corrections]
+                job.memory.file.notes.record(run, learned.lessons[0].id, rejected)
         with _AsWarning("Consolidation", warnings):
             count_task(job.memory, job.config.reasoningbank, options.memory_consolidate_every)
         return Learning(run, learned, warnings)
@@ -114,7 +128,7 @@ def count_task(memory: RunMemory, config: ReasoningBankConfig, every: int | None
 def _trajectory(job: Job, recalled: Recalled, solution: Solution, duration: int) -> Trajectory:
     options, failure, best = job.options, solution.failure, solution.best
     rejected = _rejected(job, solution)
-    answer = prompt.without_echo(best.output, best.prompt, options.task) if best else ""
+    answer = _own_words(best.output, best, options.task) if best else ""
     facts = Trajectory(
         task_id=job.task_id,
         agent=options.agent,
@@ -130,7 +144,7 @@ def _trajectory(job: Job, recalled: Recalled, solution: Solution, duration: int)
         error=failure.message if failure else None,
         error_kind=failure.kind if failure else None,
         corrections=[why for _, why in rejected],
-        used=[lesson.id for lesson in recalled.prompt.lessons],
+        used=[each.id for each in (*recalled.prompt.lessons, *recalled.prompt.rules)],
     )
     truncated = bool(best and best.reply.last.truncated)
     return teaching.assess(facts, truncated=truncated, learning=options.memory_learning)
@@ -141,9 +155,13 @@ def _rejected(job: Job, solution: Solution) -> list[tuple[str, str]]:
     task = job.options.task
     return [
         (
-            prompt.without_echo(each.output, each.prompt, task),
-            prompt.without_echo(each.rejection, each.prompt, task),
+            _own_words(each.output, each, task),
+            _own_words(each.rejection, each, task),
         )
         for each in solution.attempts
         if each.rejection
     ]
+
+
+def _own_words(words: str, attempt: Attempt, task: str) -> str:
+    return prompt.without_echo(words, attempt.prompt, task)

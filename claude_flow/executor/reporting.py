@@ -52,6 +52,7 @@ def build_result(
         task_id=job.task_id if job.memory else None,
         memories_retrieved=len(recalled.prompt.lessons),
         memories_used=[lesson.id for lesson in recalled.prompt.lessons],
+        rules_used=[rule.id for rule in recalled.prompt.rules],
         notes_used=[note.memory_id for note in recalled.prompt.notes],
         memory_learned=bool(learning.learned.lessons),
         lessons=learning.learned.lessons,

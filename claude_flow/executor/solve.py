@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from claude_flow.agentic_flow.events import OnText
-from claude_flow.agentic_flow.request import user
+from claude_flow.agentic_flow.request import assistant, user
 from claude_flow.errors import AgentError, Failure
 from claude_flow.executor.attempt import Attempt, attempt
 from claude_flow.executor.calls import ModelCalls
@@ -54,12 +54,16 @@ def solve(
     # Text that may yet be replaced or unwrapped is held back.
     live = on_text if options.attempts == 1 and options.output_format != "json" else None
 
+    turns = [
+        turn for each in recalled.examples for turn in (user(each.task), assistant(each.answer))
+    ]
+
     def check_after(earlier: Solution, latest: Attempt) -> tuple[bool, str]:
         return check(earlier.after(latest))
 
     for number in range(1, options.attempts + 1):
         try:
-            request, warnings = calls.request([user(_prompt(job, recalled, solution))])
+            request, warnings = calls.request([*turns, user(_prompt(job, recalled, solution))])
         except AgentError as error:
             solution = replace(solution, failure=error.failure)
             break

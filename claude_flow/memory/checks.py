@@ -1,7 +1,7 @@
 """The limits on what can be stored, checked before anything is written."""
 
 import math
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 
@@ -48,6 +48,13 @@ def fraction(name: str, value: object) -> float:
 
 def flag(name: str, value: object) -> bool:
     return _scalar(_FLAG, value, f"{name} must be True or False.")
+
+
+def choice(name: str, value: T, choices: object) -> T:
+    """One of the values of the `Literal` in `choices`."""
+    if value not in get_args(choices):
+        raise InvalidInputError(f"{name} must be one of {', '.join(get_args(choices))}.")
+    return value
 
 
 def row_id(name: str, value: object) -> int:

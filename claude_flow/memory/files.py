@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from claude_flow._fork import Mutex
 from claude_flow.memory.lessons.backend import EmbeddedBackend
-from claude_flow.memory.lessons.bank import semantic_is_turned_off
+from claude_flow.memory.lessons.lesson_file import semantic_is_turned_off
 from claude_flow.memory.notes.run_notes import RunNotes
 
 _MOST_OPEN_FILES = 8

@@ -14,8 +14,8 @@ from claude_flow._files import StrPath, open_text, replacing
 from claude_flow._model import Model, checked
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import checks
-from claude_flow.memory.lessons import lesson_store
-from claude_flow.memory.lessons.lesson import Lesson
+from claude_flow.memory.lessons import lesson_store, rules
+from claude_flow.memory.lessons.lesson import Lesson, strength
 from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.location import locate
 from claude_flow.memory.notes import note_store
@@ -78,12 +78,15 @@ def export_memory(file: StrPath, database: StrPath | None = None) -> dict[str, i
             out.write(json.dumps({"format": FORMAT, "version": VERSION}) + "\n")
             for record in _records(store):
                 out.write(json.dumps(record, ensure_ascii=False) + "\n")
-                counts[record["kind"]] += 1
+                counts[
+                    "rule" if record.get("data", {}).get("kind") == "rule" else record["kind"]
+                ] += 1
     except OSError as error:
         raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         store.close()
-    return {"lessons": counts["lesson"], "notes": counts["note"]}
+    of_rules = {"rules": counts["rule"]} if counts["rule"] else {}
+    return {"lessons": counts["lesson"], "notes": counts["note"]} | of_rules
 
 
 def import_memory(
@@ -131,6 +134,7 @@ def _check_target(path: Path, database: Path) -> None:
 def _records(store: Database) -> Iterator[dict[str, Any]]:
     with store.read(LESSONS) as sql:
         for lesson in lesson_store.everything(sql):
+            lesson.data.pop("imported", None)  # It says something of this file only.
             yield {"kind": "lesson", "id": lesson.id} | asdict(lesson)
         for link in lesson_store.links(sql):
             yield {"kind": "link", **dict(zip(_LinkLine.model_fields, link, strict=True))}
@@ -166,7 +170,8 @@ class _Importer:
             case _ if not self.started:
                 raise ValueError(f'an export starts with {{"format": "{FORMAT}", "version": 1}}.')
             case {"kind": "lesson"} as record:
-                self.counts[self._lesson(checked(_LessonLine, record))] += 1
+                outcome = self._lesson(checked(_LessonLine, record))
+                self.counts[outcome] = self.counts.get(outcome, 0) + 1
             case {"kind": "note"} as record:
                 self.counts[self._note(checked(_NoteLine, record))] += 1
             case {"kind": "link"} as record:
@@ -185,13 +190,24 @@ class _Importer:
             lesson.id = digest(f"{line.id} {line.created_at} {lesson.subject}")
             self._renamed[line.id] = lesson.id
             known = lesson_store.get(self._sql, lesson.id)
+        if lesson.kind == "rule" and not known:
+            twin = rules.find(
+                self._sql, lesson.text("content"), lesson.text("domain"), lesson.text("agent")
+            )
+            if twin:
+                return "skipped"
+        # A file's word is not enough to make its text an instruction, or one of the model's turns.
+        if lesson.tier in ("always", "rule", "person", "check") and not _is_approved_as(
+            known, lesson
+        ):
+            lesson.data["imported"] = True
         if known and _revision(lesson) > _revision(known):
             lesson_store.save(self._sql, lesson)
             return "updated"
         if known or lesson.id in self._merged_away:
             return "skipped"
         lesson_store.save(self._sql, lesson)
-        return "lessons"
+        return f"{lesson.kind}s"
 
     def _note(self, line: _NoteLine) -> str:
         fields = line.agent_id, line.content, line.type, line.key, line.metadata, line.domain
@@ -204,22 +220,37 @@ class _Importer:
         return "notes" if note_store.insert(self._sql, note) else "skipped"
 
 
+def _is_approved_as(known: Lesson | None, arriving: Lesson) -> bool:
+    """Whether the same words, in the same scope, are trusted here already."""
+    if known is None or known.data.get("imported") or known.tier != arriving.tier:
+        return False
+    return all(
+        known.text(key) == arriving.text(key) for key in ("content", "task", "domain", "agent")
+    )
+
+
 def _is_verbatim(data: object) -> bool:
     return isinstance(data, dict) and data.get("verbatim") is True
 
 
 def _same(one: Lesson, other: Lesson) -> bool:
     """Whether two rows with one id are versions of one lesson, and not a clash."""
+    if one.kind == other.kind == "rule" or "person" in (
+        one.data.get("evidence"),
+        other.data.get("evidence"),
+    ):
+        return (
+            one.created_at == other.created_at or one.subject == other.subject
+        )  # It may be edited.
     if one.text("key"):
         return one.text("key") == other.text("key")
     return other.subject in (one.subject, scrub(one.subject))
 
 
-def _revision(lesson: Lesson) -> tuple[bool, str, int]:
-    """A checked version beats a guess, and then the later one wins."""
+def _revision(lesson: Lesson) -> tuple[int, str, int]:
+    """Stronger evidence wins, and then the later one wins."""
     evidence = sum(map(lesson.number, ("runs", "helped", "misled")))
-    checked = lesson.data.get("verified") is True
-    return checked, lesson.text("updated_at") or lesson.created_at, evidence
+    return strength(lesson.evidence), lesson.text("updated_at") or lesson.created_at, evidence
 
 
 def _cause(error: Exception) -> str:

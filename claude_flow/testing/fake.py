@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args
 
 from claude_flow.agentic_flow import TESTED_VERSION
 from claude_flow.errors import ErrorKind
+from claude_flow.testing.wire import as_one_prompt
 
 if TYPE_CHECKING:
     from pytest_subprocess import FakeProcess
@@ -92,7 +93,10 @@ class FakeAgent:
         elif args[0] == "reasoningbank":
             events = [{"event": "error", "message": "FakeAgent needs the embedded memory backend."}]
         else:
-            call = Call(args, process.kwargs["stdin"].read().decode())
+            sent = process.kwargs["stdin"].read().decode()
+            if "--messages" in args:
+                sent = as_one_prompt([message["content"] for message in json.loads(sent)])
+            call = Call(args, sent)
             with self._lock:
                 self.calls.append(call)
                 step = self._last = self._script.pop(0) if self._script else self._last

@@ -1,11 +1,12 @@
 """A request and a response, and how each provider writes them on the wire."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 _MODEL = "scripted"
+_TASK_LEAD = "\n\n---\n\nTask: "
 
 
 @dataclass(frozen=True)
@@ -31,17 +32,27 @@ class Request:
     headers: Mapping[str, str]
     body: Any
     prompt: str
+    """Every message but the system prompt, as one text that ends with the task."""
     system: str
+
+
+def as_one_prompt(turns: Sequence[str]) -> str:
+    """Earlier turns go in front, so that a test finds recalled text wherever it travelled."""
+    *earlier, last = turns
+    if not earlier:
+        return last
+    return "\n\n".join(earlier) + ("\n\n" if _TASK_LEAD in last else _TASK_LEAD) + last
 
 
 def read_request(path: str, headers: Mapping[str, str], body: Any) -> Request:
     if "contents" in body:
-        prompt = body["contents"][-1]["parts"][0]["text"]
+        turns = [each["parts"][0].get("text", "") for each in body["contents"]]
         system = body.get("systemInstruction", {"parts": [{"text": ""}]})["parts"][0]["text"]
     else:
-        *earlier, last = body["messages"]
-        prompt = last["content"]
-        system = next((m["content"] for m in earlier if m["role"] == "system"), body.get("system"))
+        messages = body["messages"]
+        turns = [each["content"] for each in messages if each["role"] != "system"]
+        system = next((m["content"] for m in messages if m["role"] == "system"), body.get("system"))
+    prompt = as_one_prompt(turns)
     return Request(path, {k.lower(): v for k, v in headers.items()}, body, prompt, system or "")
 
 

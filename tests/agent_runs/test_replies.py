@@ -145,7 +145,11 @@ def test_openrouter_keeps_the_cause(answer, reply, kind, cause):
         ("gemini", quota("GenerateRequestsPerDayPerProjectPerModel-FreeTier", "26s"), "billing"),
         ("openai", error(429, type="insufficient_quota", code="insufficient_quota"), "billing"),
         ("openrouter", error(402), "billing"),
-        ("openrouter", error(429, metadata={"raw": quota("APerDay", "1s")[2][0].decode()}), "billing"),
+        (
+            "openrouter",
+            error(429, metadata={"raw": quota("APerDay", "1s")[2][0].decode()}),
+            "billing",
+        ),
         ("anthropic", error(500, headers={"x-should-retry": "false"}), "server"),
     ],
 )

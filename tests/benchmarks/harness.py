@@ -102,7 +102,7 @@ class Bench:
             answer=self.texts[(at + project + 1) % len(self.texts)],
             success=number % 3 > 0,
         )
-        [lesson] = learning.drafts(run)
+        lesson = learning.draft(run)
         return replace(lesson, id=sha256(run.task_id.encode()).hexdigest()[: len(lesson.id)])
 
     def upstream_command(self, action):

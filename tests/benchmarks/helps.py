@@ -102,7 +102,7 @@ def measure(folder, **target):
     for number, each in enumerate(CONVENTIONS):
         # Recall would leave these out, so they are put in the prompt by force.
         others = [bank.get(result.lessons[0].id) for result in taught[number - 1]]
-        irrelevant = prompt.recall(others, []).text
+        irrelevant = "\n".join(f"{each.task}\n{each.content}" for each in others)
         tasks = [each[1].format(thing) for thing in THINGS[2:]]
         arms = (
             [run(task, each, enable_memory=False) for task in tasks],

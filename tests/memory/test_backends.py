@@ -145,9 +145,10 @@ class TestOneFile:
         assert bank.retrieve("purge rabbitmq") == []
         assert query(bank.path, "SELECT * FROM memory_entries") == [("foreign",)]
 
-    def test_it_can_read_our_vectors(self, upstream):
-        ReasoningBank(semantic=True).add("Repair the automobile engine", "Check the plugs.")
-        script = """const [hit] = await rb.retrieveMemories('Repair the automobile engine');
+    @pytest.mark.parametrize("task", ["Repair the automobile engine", "修" * 130 + "缓存错误" * 20])
+    def test_it_can_read_our_vectors(self, upstream, task):
+        ReasoningBank(semantic=True).add(task, "Check the plugs.")
+        script = f"""const [hit] = await rb.retrieveMemories('{task}');
             console.log(hit.components.similarity)"""
         assert float(upstream(script).splitlines()[-1]) > 0.98
 

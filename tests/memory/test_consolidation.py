@@ -56,15 +56,19 @@ def test_domains_and_unrelated_tasks_are_kept_apart(bank):
     assert (report.duplicates_removed, report.contradictions_detected) == (0, 0)
 
 
-def test_only_what_is_both_stale_and_distrusted_is_pruned(bank):
+def test_only_what_is_stale_distrusted_and_no_persons_is_pruned(bank):
     stale, trusted, used, _ = (
         bank.add(f"Task {n}", "Advice", confidence=c) for n, c in enumerate([0.2, 0.7, 0.2, 0.2])
     )
     old = "UPDATE patterns SET created_at = '2020-01-01 00:00:00' WHERE id IN (?, ?, ?)"
     query(bank.path, old, stale, trusted, used)
     query(bank.path, "UPDATE patterns SET last_used = datetime('now') WHERE id = ?", used)
+    persons = bank.add("Task 4", "Advice", confidence=0.2)
+    query(bank.path, old, persons, persons, persons)
+    by_a_run = "UPDATE patterns SET pattern_data = json_set(pattern_data, '$.origin', 'run')"
+    query(bank.path, f"{by_a_run} WHERE id != ?", persons)
     assert bank.consolidate().pruned == [stale]
-    assert len(bank.list()) == 3
+    assert len(bank.list()) == 4
 
 
 def test_only_new_lessons_are_examined_but_against_all(bank):

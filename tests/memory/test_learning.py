@@ -136,13 +136,18 @@ class TestFeedback:
         learn()
         assert "HS256 is banned here" in bank.get(lesson.id).content
 
-    def test_a_lesson_that_keeps_misleading_drops_out(self, learn, bank):
-        bad = bank.add("Add authentication", "Store passwords in plain text.")
+    @pytest.mark.parametrize("persons", [False, True])
+    def test_what_keeps_misleading_drops_out_unless_it_is_a_persons(self, learn, bank, persons):
+        [bad] = learn("Add authentication", verify=lambda result: True).new_memory_ids
+        if persons:
+            bank.approve(bad)
         for name in ("JWT", "SAML", "LDAP"):
             result = learn(f"Add {name} authentication", verify=lambda result: False)
             assert bad in result.memories_used
-        assert (bank.get(bad).confidence, bank.get(bad).misled) == (0.4, 3)
-        assert bad not in learn("Add basic authentication").memories_used
+        assert (bank.get(bad).confidence, bank.get(bad).misled) == (0.5 if persons else 0.4, 3)
+        assert (bad in learn("Add basic authentication").memories_used) is persons
+        assert [each.id for each in bank.list(review=True)] == [bad] * persons
+        assert bank.approve(bad).review is None
 
     def test_only_known_outcomes_count_and_only_once(self, learn, bank):
         used = bank.add("Add authentication", "Use a library.")
@@ -175,7 +180,10 @@ class TestFeedback:
         learn(verify=lambda result: True)
         for _ in range(2):
             [lesson] = bank.feedback(old.task_id, False, "Too weak")
-            assert (lesson.outcome, lesson.content) == ("success", "Correction: Too weak\nGood")
+            assert (lesson.outcome, lesson.content) == (
+                "success",
+                "Correction: Too weak\nAccepted answer: Good",
+            )
 
     def test_only_a_note_teaches_where_there_is_no_lesson(self, learn, bank):
         forgotten, unlearned = learn(), learn("Tune the cache", memory_learning=False)
@@ -185,13 +193,13 @@ class TestFeedback:
         )
         assert "Shard it" in bank.feedback(unlearned.task_id, False, "Shard it")[0].content
 
-    def test_a_warning_gets_three_chances_too(self, learn, bank):
+    def test_a_mistake_made_again_is_no_evidence_against_the_warning(self, learn, bank):
         [warning] = bank.feedback(learn().task_id, False, "Use RS256")
         seen = []
         for name in ("SAML", "LDAP", "basic"):
             learn(f"Add {name} authentication", verify=lambda result: False)
             seen.append(bank.get(warning.id).confidence)
-        assert seen == [0.5, 0.5, 0.4]
+        assert seen == [0.5, 0.5, 0.5]
 
     def test_a_false_pass_is_no_longer_noted_as_verified(self, learn, bank, notes):
         task_id = learn(verify=lambda result: True).task_id

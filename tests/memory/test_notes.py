@@ -217,6 +217,15 @@ class TestInTheLoop:
         assert "Cross-Session Memory" in model.requests[0].prompt
         assert "> Upload retries stop" in model.requests[0].prompt
 
+    def test_the_later_note_wins_though_the_clock_stepped_back(self, fake_agent, run, notes):
+        notes.write("a", "Upload retries: 3", key="retries")
+        query(notes.path, "UPDATE memory SET created_at = '2999-01-01', written_at = '2999-01-01'")
+        later = notes.write("a", "Upload retries are now capped at five", key="retries")
+        assert notes.get_by_key("retries").memory_id == later
+        assert notes.search("upload retries")[0].memory_id == later
+        assert run("Fix upload retries", enable_memory=True).notes_used[0] == later
+        assert "from a, 2999-01-01" in fake_agent.prompts[0]
+
     def test_a_domain_sees_its_own_notes_only(self, fake_agent, run, notes):
         ids = [notes.write("a", f"Upload retries, {d}", domain=d) for d in ("api", "web", None)]
         assert (

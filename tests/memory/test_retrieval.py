@@ -5,7 +5,7 @@ import pytest
 from claude_flow import InvalidInputError, ReasoningBank
 from claude_flow.memory import prompt
 from claude_flow.memory.lessons.tables import VECTOR_LABEL
-from tests.support import python, query
+from tests.support import fill, python, query
 
 LESSONS = {
     "Add JWT authentication": "Sign tokens with RS256 and rotate keys.",
@@ -110,6 +110,63 @@ def test_bad_input_is_refused(bank, call):
     assert not bank.path.exists()
 
 
+@pytest.mark.parametrize(("old", "new"), [("npm", "pnpm"), ("billing in Oslo", "search in Lima")])
+@pytest.mark.parametrize("where", ["task", "content"])
+def test_one_word_for_another_is_no_duplicate_and_the_newer_comes_first(bank, old, new, where):
+    task = "Deploy the service from a clean checkout of the main branch to production"
+    content = "Build a release, run every migration, watch the dashboards, then tell the team"
+    texts = {"task": task, "content": content}
+    ids = [bank.add(**texts | {where: f"{texts[where]}, using {word}"}) for word in (old, new)]
+    assert [lesson.id for lesson in bank.retrieve(task)] == ids[::-1]
+
+
+@pytest.mark.parametrize(
+    ("stored", "related", "unrelated"),
+    [
+        (
+            "Crea una tabla para el cliente",
+            "Borra la tabla del cliente",
+            "Escribe una carta para el jefe",
+        ),
+        (
+            "Erstelle eine Tabelle für die Kunden",
+            "Lösche die Tabelle der Kunden",
+            "Backe eine Torte für die Oma",
+        ),
+        (
+            "Crée une table pour les clients",
+            "Vide la table des clients",
+            "Écris une lettre pour les voisins",
+        ),
+    ],
+)
+def test_the_small_words_of_other_languages_recall_nothing(bank, stored, related, unrelated):
+    bank.add(stored, stored)
+    assert (len(bank.retrieve(related)), bank.retrieve(unrelated)) == (1, [])
+
+
+def test_recall_in_one_domain_does_not_grow_with_the_number_of_domains(project):
+    """In steps of SQLite's machine."""
+
+    def steps(domains):
+        bank, ticks = ReasoningBank(project / f"{domains}.db"), []
+        bank.initialize()
+        query(
+            bank.path,
+            """WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i + 1 < ?)
+            INSERT INTO patterns (id, type, pattern_data) SELECT 'row' || i, 'reasoning_memory',
+            json_object('task', 'Rotate logs ' || (i % 3), 'content', 'c', 'domain', 'd' || (i / 3))
+            FROM n""",
+            3 * domains,
+        )
+        assert bank.retrieve("Rotate logs", domain="d7")
+        bank._database._connection.set_progress_handler(lambda: ticks.append(1), 10)
+        bank.retrieve("Rotate logs", domain="d7")
+        return len(ticks)
+
+    assert steps(1000) < 1.5 * steps(100)
+
+
 def test_a_forgotten_lesson_is_in_no_index(either):
     lesson_id = either.add("Add JWT authentication", "Sign tokens with RS256.")
     assert (either.forget(lesson_id), either.forget(lesson_id)) == (True, False)
@@ -143,6 +200,16 @@ class TestSemantic:
         )
         assert bank.retrieve("my car motor is broken") == []
         assert len(bank.retrieve("making bread")) == 1
+
+    def test_a_run_does_not_wait_for_a_whole_bank(self, fake_agent, run, bank, monkeypatch):
+        bank.initialize()
+        fill(bank, 1500)
+        wanted = bank.add("Repair the automobile engine", "Check the spark plugs.")
+        monkeypatch.setenv("CLAUDE_FLOW_SEMANTIC", "1")
+        for module in ("backend", "lesson_file"):
+            monkeypatch.setattr(f"claude_flow.memory.lessons.{module}.EMBEDDING_SECONDS", 0)
+        assert run("Repair the engine", enable_memory=True).memories_used == [wanted]
+        assert bank.stats().total_embeddings == 0
 
     def test_without_the_model_keywords_work_and_status_says_why(self, monkeypatch, tmp_path):
         (tmp_path / "minilm/onnx").mkdir(parents=True)

@@ -4,8 +4,11 @@ import builtins
 from contextlib import AbstractContextManager
 from typing import Protocol
 
-from claude_flow.memory.lessons import learning, lesson_store
+from claude_flow.memory import checks
+from claude_flow.memory.lessons import compacting, copies, learning, lesson_store
 from claude_flow.memory.lessons.bank import ReasoningBank
+from claude_flow.memory.lessons.credit import RECALL_FLOOR
+from claude_flow.memory.lessons.lesson_file import EMBEDDING_SECONDS
 from claude_flow.memory.lessons.models import (
     BankStats,
     Consolidation,
@@ -14,6 +17,8 @@ from claude_flow.memory.lessons.models import (
     Sort,
     Trajectory,
 )
+from claude_flow.memory.lessons.ranking import Search
+from claude_flow.memory.lessons.recall import Rules
 from claude_flow.memory.lessons.tables import LESSONS
 
 
@@ -25,6 +30,11 @@ class LessonBackend(Protocol):
     def retrieve(
         self, query: str, k: int = 3, domain: str | None = None, min_confidence: float = 0.5
     ) -> builtins.list[Memory]: ...
+
+    def recall(
+        self, task: str, k: int, domain: str | None, min_confidence: float
+    ) -> builtins.list[Memory]:
+        """`retrieve` for a run, which cannot wait for a whole bank to be embedded."""
 
     def list(
         self, sort: Sort = "created_at", limit: int = 10, domain: str | None = None
@@ -39,14 +49,42 @@ class LessonBackend(Protocol):
 
 
 class EmbeddedBackend(ReasoningBank):
-    """The bank, with the methods that runs use and callers do not."""
+    """The bank, with the methods that runs and agents use and callers do not."""
 
     def learn(self, run: Trajectory) -> Learned:
-        run = learning.compact(run, scrubbing=self._scrubbing)
+        run = compacting.compact(run, scrubbing=self._scrubbing)
         with self._database.write(LESSONS) as sql:
             learned = learning.learn(sql, run)
+            for lesson in filter(None, (lesson_store.get(sql, each) for each in learned.new)):
+                query = self._index.query(sql, run.task)
+                copies.make_room(Search(sql, self._index, query, None), lesson)
         self._embed_new()
         return learned
+
+    def recall(
+        self, task: str, k: int, domain: str | None, min_confidence: float
+    ) -> builtins.list[Memory]:
+        return self._retrieve(task, k, domain, min_confidence, EMBEDDING_SECONDS)
+
+    def rules(self, task: str, domain: str | None, agent: str) -> Rules:
+        return self._rules(task, domain, agent)
+
+    def propose_rule(self, content: str, domain: str | None, agent: str | None) -> str:
+        """A model's rule. It is sent nowhere until a person approves it."""
+        return self._teach(content, "proposal", "unchecked", domain, agent)
+
+    def propose_lesson(self, task: str, content: str, domain: str | None) -> str:
+        """A model's advice. It is recalled as unchecked."""
+        return self._advise(task, content, None, domain, "proposal", RECALL_FLOOR)
+
+    def suggest_verdict(
+        self, task_id: str, success: bool, note: str | None
+    ) -> builtins.list[Memory]:
+        """A model's feedback on a run."""
+        note = self._excerpt("note", note, compacting.NOTE_LIMIT) if note else ""
+        run = self._run(task_id)
+        with self._database.write(LESSONS) as sql:
+            return learning.suggest(sql, run, checks.flag("success", success), note).lessons
 
     def count_task(self, every: int) -> bool:
         """Count one task. True for exactly one caller in each `every`, across processes."""
@@ -57,7 +95,7 @@ class EmbeddedBackend(ReasoningBank):
         return due
 
     def stored_task(self, task: str) -> str:
-        return learning.compact_task(task, scrubbing=self._scrubbing)
+        return compacting.compact_task(task, scrubbing=self._scrubbing)
 
     def stored_domain(self, domain: str | None) -> str | None:
         return self._name("domain", domain)

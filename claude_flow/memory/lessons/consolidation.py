@@ -3,7 +3,7 @@
 import time
 
 from claude_flow.memory.lessons import consolidation_store, lesson_store
-from claude_flow.memory.lessons.lesson import Lesson
+from claude_flow.memory.lessons.lesson import Lesson, strength
 from claude_flow.memory.lessons.likeness import contradict
 from claude_flow.memory.lessons.models import Consolidation
 from claude_flow.memory.lessons.tables import LESSONS
@@ -11,6 +11,7 @@ from claude_flow.memory.sqlite.connection import Sql
 
 _PRUNE_BELOW_CONFIDENCE = 0.5
 _PRUNE_AFTER_DAYS = 90
+_RANK = {"always": 0, "rule": 1}
 
 
 def consolidate(sql: Sql) -> Consolidation:
@@ -47,7 +48,15 @@ def consolidate(sql: Sql) -> Consolidation:
 def _merge(sql: Sql, ids: list[str]) -> list[tuple[str, str]]:
     """Keep the lesson with the most evidence behind it, and add the others' records to its own."""
     lessons = [lesson for lesson_id in ids if (lesson := lesson_store.get(sql, lesson_id))]
-    lessons.sort(key=lambda lesson: (-_evidence(lesson), -lesson.confidence, lesson.created_at))
+    lessons.sort(
+        key=lambda lesson: (
+            -strength(lesson.evidence),
+            _RANK.get(lesson.tier, 2),
+            -_uses(lesson),
+            -lesson.confidence,
+            lesson.created_at,
+        )
+    )
     heir, *others = lessons
     history = heir.history
     for other in others:
@@ -59,14 +68,16 @@ def _merge(sql: Sql, ids: list[str]) -> list[tuple[str, str]]:
     for counter in ("runs", "helped", "misled"):
         heir.data[counter] = sum(lesson.number(counter) for lesson in lessons)
     heir.data["updated_at"] = max(each.text("updated_at") or each.created_at for each in lessons)
+    if rejected := [each for lesson in lessons for each in lesson.strings("rejected")]:
+        heir.data["rejected"] = list(dict.fromkeys(rejected))
     heir.usage_count = sum(lesson.usage_count for lesson in lessons)
     heir.last_used = max(lesson.last_used or "" for lesson in lessons) or None
     lesson_store.save(sql, heir)
     return [(other.id, heir.id) for other in others]
 
 
-def _evidence(lesson: Lesson) -> int:
-    return lesson.number("helped") + lesson.number("misled") + bool(lesson.data.get("verified"))
+def _uses(lesson: Lesson) -> int:
+    return lesson.number("helped") + lesson.number("misled")
 
 
 def _flag(sql: Sql, one_id: str, other_id: str) -> bool:

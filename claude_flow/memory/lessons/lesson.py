@@ -1,16 +1,29 @@
-"""A lesson as it is stored: a `patterns` row, whichever program wrote it."""
+"""A lesson or a rule as it is stored: a `patterns` row, whichever program wrote it."""
 
 import json
 import uuid
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Self
+from typing import Any, Literal, Self, get_args
 
-from claude_flow.memory.lessons.models import Memory, Outcome
+from claude_flow.memory.lessons.models import Evidence, Kind, Memory, Outcome, Review
 from claude_flow.memory.search import text
 
 EMBEDDED_CHARACTERS = 500  # About what the embedding model reads.
 _OUTCOMES: dict[str, Outcome] = {"success": "success", "failure": "failure"}
+_DOUBTS_FOR_REVIEW = 3
+
+LESSON_TYPE, RULE_TYPE = "reasoning_memory", "claude_flow_rule"
+Tier = Literal["always", "rule", "pending", "advice", "person", "check", "proposal", "guess"]
+"""How a record is recalled. The first two are rules in force, and `pending` ones are never sent.
+
+Then come a person's advice, runs that a person or a check judged, advice that nobody vouches for,
+and unchecked runs.
+"""
+
+
+def strength(evidence: Evidence) -> int:
+    return get_args(Evidence).index(evidence)
 
 
 def timestamp(moment: datetime | None = None) -> str:
@@ -55,6 +68,49 @@ class Lesson:
         source = self.data.get("source")
         return _as_text(source.get(key)) if isinstance(source, dict) else ""
 
+    def strings(self, key: str) -> list[str]:
+        value = self.data.get(key)
+        return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
+
+    @property
+    def kind(self) -> Kind:
+        return "rule" if self.data.get("kind") == "rule" else "lesson"
+
+    @property
+    def row_type(self) -> str:
+        """Rules are kept from the JS tools, except a model's advice, recalled like a lesson."""
+        return RULE_TYPE if self.kind == "rule" and self.tier != "proposal" else LESSON_TYPE
+
+    @property
+    def evidence(self) -> Evidence:
+        stated: Evidence = self.data.get("evidence", "")
+        if stated in get_args(Evidence):
+            return stated
+        if self.text("origin") == "manual":
+            return "person"
+        return "check" if self.data.get("verified") is True else "unchecked"
+
+    @property
+    def tier(self) -> Tier:
+        evidence, is_run = self.evidence, self.text("origin") == "run"
+        if self.kind == "rule":
+            if evidence != "unchecked" and not self.data.get("imported"):
+                return "always" if self.data.get("always") else "rule"
+            is_advice = self.text("origin") == "reflection" and evidence == "unchecked"
+            return "proposal" if is_advice else "pending"
+        if evidence == "unchecked":
+            return "guess" if is_run else "proposal"
+        return "advice" if evidence == "person" and not is_run else evidence
+
+    @property
+    def review(self) -> Review | None:
+        awaits_approval = self.kind == "rule" or self.text("origin") == "proposal"
+        if awaits_approval and self.tier in ("pending", "proposal"):
+            return "proposed"
+        doubts = self.number("misled") - self.number("misled_when_approved")
+        is_persons = self.evidence == "person"
+        return "doubted" if is_persons and doubts >= _DOUBTS_FOR_REVIEW else None
+
     @property
     def outcome(self) -> Outcome | None:
         return _OUTCOMES.get(self.source("outcome").lower())
@@ -83,6 +139,12 @@ class Lesson:
         """One entry for each lesson that was merged into this one."""
         merged = self.data.get("merged")
         return [e for e in merged if isinstance(e, dict)] if isinstance(merged, list) else []
+
+    @property
+    def usefulness(self) -> float:
+        """The share of its judged uses that helped. With none yet, a half."""
+        helped, misled = max(0, self.number("helped")), max(0, self.number("misled"))
+        return (helped + 1) / (helped + misled + 2)
 
     def age_in_days(self) -> float:
         try:
@@ -113,6 +175,11 @@ class Lesson:
             merged=[_as_text(entry.get("id")) for entry in self.history],
             created_at=self.created_at,
             last_used=self.last_used,
+            kind=self.kind,
+            evidence=self.evidence,
+            review=self.review,
+            imported=self.data.get("imported") is True,
+            always=self.data.get("always") is True,
             **extra,
         )
 

@@ -1,25 +1,16 @@
-"""Statements on lessons, with their vectors, links and counters."""
+"""Statements on lessons and rules, with their vectors, links and counters."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from claude_flow.memory.lessons.lesson import Lesson, timestamp
-from claude_flow.memory.lessons.models import Sort
-from claude_flow.memory.lessons.tables import COLUMNS, IS_LESSON, VECTOR_LABEL
+from claude_flow.memory.lessons.models import Evidence, Kind, Sort
+from claude_flow.memory.lessons.tables import COLUMNS, IS_LESSON, IS_RECORD, VECTOR_LABEL
 from claude_flow.memory.sqlite.connection import Sql
 
 _ORDER = {"created_at": "p.created_at", "confidence": "p.confidence", "usage": "p.usage_count"}
 _INDEXED = "cf_lessons l CROSS JOIN patterns p ON p.id = l.id"
-_ELIGIBLE = "(?2 IS NULL OR l.domain = ?2) AND p.confidence >= ?3"
-
-
-class Candidate(NamedTuple):
-    """A lesson as the index holds it: its keywords, joined by spaces."""
-
-    id: str
-    subject: str
-    content: str
 
 
 def get(sql: Sql, lesson_id: str) -> Lesson | None:
@@ -30,7 +21,7 @@ def get_or_heir(sql: Sql, lesson_id: str) -> Lesson | None:
     """The lesson, or the one that it was merged into."""
     if lesson := get(sql, lesson_id):
         return lesson
-    mentions = list(_select(sql, "patterns p", "instr(p.pattern_data, ?)", json.dumps(lesson_id)))
+    mentions = mentioning(sql, lesson_id)
     return next((m for m in mentions if any(e.get("id") == lesson_id for e in m.history)), None)
 
 
@@ -38,12 +29,54 @@ def with_key(sql: Sql, key: str) -> list[Lesson]:
     return list(_select(sql, _INDEXED, "l.key = ?", key, tail="ORDER BY l.doc DESC"))
 
 
-def listing(sql: Sql, sort: Sort, limit: int, domain: str | None) -> list[Lesson]:
-    tail = f"ORDER BY {_ORDER[sort]} DESC, p.rowid DESC LIMIT ?2"
+def with_saying(sql: Sql, saying: str) -> Lesson | None:
+    return next(_select(sql, _INDEXED, "l.saying = ?", saying, tail="ORDER BY l.doc"), None)
+
+
+def mentioning(sql: Sql, words: str) -> list[Lesson]:
+    """Those whose stored JSON holds this text. It reads the whole table."""
+    encoded = json.dumps(words, ensure_ascii=False)
+    return list(_select(sql, "patterns p", "instr(p.pattern_data, ?)", encoded))
+
+
+def has_rules(sql: Sql) -> bool:
+    return bool(sql.value("SELECT 1 FROM cf_lessons WHERE tier IN ('always', 'rule') LIMIT 1"))
+
+
+def rules(sql: Sql, tier: str, domain: str | None, agent: str | None, limit: int) -> list[Lesson]:
+    """The rules of exactly this domain that hold for this agent, the most trusted first."""
+    where = """l.tier = ? AND l.domain IS ?
+        AND coalesce(json_extract(p.pattern_data, '$.agent'), ?3, '') = coalesce(?3, '')"""
+    tail = "ORDER BY p.confidence DESC, l.doc DESC LIMIT ?"
+    return list(_select(sql, _INDEXED, where, tier, domain, agent, limit, tail=tail))
+
+
+class Selection(NamedTuple):
+    """None accepts anything."""
+
+    domain: str | None = None
+    kind: Kind | None = None
+    evidence: Evidence | None = None
+    review: bool | None = None
+
+
+def listing(sql: Sql, sort: Sort, limit: int, only: Selection) -> list[Lesson]:
+    """Rules come only when they are asked for, by kind or as awaiting review."""
+    columns = {"domain": only.domain, "kind": only.kind, "evidence": only.evidence}
+    columns = {name: value for name, value in columns.items() if value is not None}
+    tests = [f"{name} = ?" for name in columns]
+    if only.review is not None:
+        tests.append("review IS NOT NULL" if only.review else "review IS NULL")
     # Not a join, which would read the table out of order.
-    in_domain = "(?1 IS NULL OR p.id IN (SELECT id FROM cf_lessons WHERE domain = ?1))"
-    where = f"p.id IS NOT NULL AND {in_domain}"
-    return list(_select(sql, "patterns p", where, domain, limit, tail=tail))
+    where = (
+        f"p.id IN (SELECT id FROM cf_lessons WHERE {' AND '.join(tests)})"
+        if tests
+        else "p.id IS NOT NULL"
+    )
+    if not (only.kind or only.review):
+        where += f" AND {IS_LESSON}"
+    tail = f"ORDER BY {_ORDER[sort]} DESC, p.rowid DESC LIMIT ?"
+    return list(_select(sql, "patterns p", where, *columns.values(), limit, tail=tail))
 
 
 def everything(sql: Sql) -> Iterator[Lesson]:
@@ -51,7 +84,7 @@ def everything(sql: Sql) -> Iterator[Lesson]:
 
 
 def _select(sql: Sql, tables: str, where: str, *values: object, tail: str = "") -> Iterator[Lesson]:
-    statement = f"SELECT {COLUMNS} FROM {tables} WHERE {IS_LESSON} AND {where} {tail}"
+    statement = f"SELECT {COLUMNS} FROM {tables} WHERE {IS_RECORD} AND {where} {tail}"
     return map(Lesson.from_row, sql(statement, *values))
 
 
@@ -64,56 +97,26 @@ def save(sql: Sql, lesson: Lesson) -> None:
     sql(
         """INSERT INTO patterns
             (id, type, pattern_data, confidence, usage_count, created_at, last_used)
-        VALUES (?1, 'reasoning_memory', ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET
+        VALUES (?1, ?7, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET
             pattern_data = ?2, confidence = ?3, usage_count = ?4, created_at = ?5,
-            last_used = ?6""",
+            last_used = ?6, type = ?7""",
         lesson.id,
         json.dumps(lesson.data, ensure_ascii=False).encode(errors="backslashreplace").decode(),
         lesson.confidence,
         lesson.usage_count,
         lesson.created_at,
         lesson.last_used,
+        lesson.row_type,
     )
 
 
 def delete(sql: Sql, lesson_id: str) -> bool:
-    return sql(f"DELETE FROM patterns AS p WHERE id = ? AND {IS_LESSON}", lesson_id).rowcount > 0
+    return sql(f"DELETE FROM patterns AS p WHERE id = ? AND {IS_RECORD}", lesson_id).rowcount > 0
 
 
 def mark_used(sql: Sql, lesson_id: str) -> None:
     statement = "UPDATE patterns SET usage_count = usage_count + 1, last_used = ? WHERE id = ?"
     sql(statement, timestamp(), lesson_id)
-
-
-def matching(
-    sql: Sql, expression: str, domain: str | None, min_confidence: float, limit: int
-) -> list[Candidate]:
-    """The eligible lessons that BM25 ranks highest, the newest first among equals."""
-    statement = f"""WITH ranked AS (
-            SELECT rowid AS doc FROM cf_lessons_fts WHERE cf_lessons_fts MATCH ?1
-            ORDER BY bm25(cf_lessons_fts, 3, 1), rowid DESC LIMIT ?5)
-        SELECT l.id, f.c0, f.c1 FROM ranked CROSS JOIN {_INDEXED}
-        CROSS JOIN cf_lessons_fts_content f ON f.id = l.doc
-        WHERE l.doc = ranked.doc AND {_ELIGIBLE} LIMIT ?4"""
-    for depth in (2 * limit, -1):  # Sorting only the top is quicker, and is usually enough.
-        rows = sql(statement, expression, domain, min_confidence, limit, depth).fetchall()
-        if len(rows) == limit:
-            break
-    return list(map(Candidate._make, rows))
-
-
-def eligible(
-    sql: Sql, ids: Sequence[str], domain: str | None, min_confidence: float
-) -> list[Candidate]:
-    rows = sql(
-        f"""SELECT l.id, f.c0, f.c1 FROM json_each(?1) wanted CROSS JOIN {_INDEXED}
-        CROSS JOIN cf_lessons_fts_content f ON f.id = l.doc
-        WHERE l.id = wanted.value AND {_ELIGIBLE}""",
-        json.dumps(ids),
-        domain,
-        min_confidence,
-    )
-    return list(map(Candidate._make, rows))
 
 
 def vectors_after(sql: Sql, doc: int, size: int, limit: int) -> list[tuple[int, str, bytes | None]]:
@@ -186,11 +189,10 @@ def figures(sql: Sql) -> dict[str, Any]:
     return {
         "total_memories": total,
         "average_confidence": round(average, 4),
-        "total_embeddings": sql.value("SELECT count(*) FROM pattern_embeddings"),
-        "total_trajectories": sql.value("SELECT count(*) FROM task_trajectories"),
-        "last_consolidation": sql.value("SELECT max(created_at) FROM consolidation_runs"),
-        "recent_success_rate": sql.value(
-            """SELECT avg(judge_label = 'Success')
-            FROM (SELECT judge_label FROM task_trajectories ORDER BY rowid DESC LIMIT 20)"""
+        "total_rules": sql.value(
+            "SELECT count(*) FROM cf_lessons WHERE tier IN ('always', 'rule')"
         ),
+        "awaiting_review": sql.value("SELECT count(review) FROM cf_lessons"),
+        "total_embeddings": sql.value("SELECT count(*) FROM pattern_embeddings"),
+        "last_consolidation": sql.value("SELECT max(created_at) FROM consolidation_runs"),
     }

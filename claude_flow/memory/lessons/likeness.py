@@ -15,7 +15,8 @@ _FILLER = frozenset({"an", "the", "please"})
 _NEGATIONS = frozenset({"not", "no", "never", "avoid", "without", "dont"})
 _MOODS = _NEGATIONS | {"always", "can", "do", "does", "must", "should", "use", "using", "with"}
 # Shares of words in common.
-_RELATED_TASKS, _SAME_SUBJECT, _SAME_CONTENT = 0.3, 0.6, 0.8
+_RELATED_TASKS, SAME_TEMPLATE, _SAME_CONTENT = 0.3, 0.6, 0.8
+_COMPARED_CHARACTERS = 4000
 _NUMBERS = frozenset(
     {"one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"}
 )
@@ -35,13 +36,20 @@ class Likeness(NamedTuple):
 
 def likeness(lesson: Lesson) -> Likeness:
     domain = [lesson.text("domain")]
+    if lesson.kind == "rule":  # A rule is compared with other rules, and by its words alone.
+        domain += ["rule", lesson.text("agent")]
     about = lesson.subject if lesson.text("task") else lesson.text("title")
+    about = "" if lesson.kind == "rule" else about
     task, content = tokens(about), tokens(lesson.text("content"))
     return Likeness(
         _digest(domain, task, content),
         _digest(domain, [token for token in content if token not in _MOODS]),
         sum(token in _NEGATIONS for token in content) % 2 == 1,
-        _digest(domain, tokens(lesson.text("task") or about), list(map(_numberless, content))),
+        _digest(
+            domain,
+            tokens(about and (lesson.text("task") or about)),
+            list(map(_numberless, content)),
+        ),
     )
 
 
@@ -62,20 +70,49 @@ def contradict(one: Lesson, other: Lesson) -> bool:
     same_words = tokens(one.text("content")) == tokens(other.text("content"))
     if same_words and (one.outcome == "failure") == (other.outcome == "failure"):
         return False
-    tasks = (_stems(lesson.text("task") or lesson.subject) for lesson in (one, other))
-    return _overlap(*tasks) >= _RELATED_TASKS
+    if one.kind == "rule":
+        return True
+    tasks = (stems(lesson.text("task") or lesson.subject) for lesson in (one, other))
+    return overlap(*tasks) >= _RELATED_TASKS
 
 
-def nearly_same(one: Lesson, other: Lesson, *subjects: Set[str]) -> bool:
-    """Whether showing both would add nothing. Looser than a merge, since nothing is lost.
-
-    `subjects` are the stems of their subjects, which a search has to hand.
-    """
-    if _overlap(*subjects) < _SAME_SUBJECT or one.outcome != other.outcome:
+def nearly_same(one: Lesson, other: Lesson, subject_overlap: float) -> bool:
+    """Whether showing both would add nothing. Looser than a merge, since nothing is lost."""
+    if subject_overlap < SAME_TEMPLATE or one.outcome != other.outcome:
         return False
-    ours, theirs = ({*tokens(lesson.text("content")[:4000])} for lesson in (one, other))
+    ours, theirs = ({*tokens(each.text("content")[:_COMPARED_CHARACTERS])} for each in (one, other))
+    # One word in place of another, such as `pnpm` for `npm`, may be the whole point.
+    if not (ours <= theirs or theirs <= ours):
+        return False
+    if one.text("origin") != "run" and not _nested(one.subject, other.subject):
+        return False
     decisive = any(token in _NEGATIONS or _numberless(token) != token for token in ours ^ theirs)
-    return not decisive and _overlap(ours, theirs) >= _SAME_CONTENT
+    return not decisive and overlap(ours, theirs) >= _SAME_CONTENT
+
+
+def are_copies(one: Lesson, other: Lesson) -> bool:
+    """Whether two runs gave much the same answer to tasks from one template."""
+    tasks = stems(one.text("task")), stems(other.text("task"))
+    answers = [
+        stems(each.text("content")) - task for each, task in zip((one, other), tasks, strict=True)
+    ]
+    plain = [set(map(_numberless, words)) for words in answers]
+    return overlap(*tasks) >= SAME_TEMPLATE and overlap(*plain) >= SAME_TEMPLATE
+
+
+def wording(words: str) -> str:
+    """A digest that is equal for texts which differ only in case, spacing and punctuation."""
+    return _digest(tokens(words))
+
+
+def saying(content: str, domain: str | None, agent: str | None) -> str:
+    """The same for one rule in one scope."""
+    return _digest([domain or ""], [agent or ""], tokens(content))
+
+
+def _nested(one: str, other: str) -> bool:
+    ours, theirs = stems(one), stems(other)
+    return ours <= theirs or theirs <= ours
 
 
 def _numberless(token: str) -> str:
@@ -86,9 +123,10 @@ def _digest(*groups: list[str]) -> str:
     return digest("\n".join(" ".join(group) for group in groups))
 
 
-def _stems(words: str) -> set[str]:
-    return set(map(text.stem, text.keywords(words[:2000])))
+def stems(words: str) -> set[str]:
+    return set(map(text.stem, text.keywords(words[:_COMPARED_CHARACTERS])))
 
 
-def _overlap(one: Set[str], other: Set[str]) -> float:
+def overlap(one: Set[str], other: Set[str]) -> float:
+    """The share of all their words that both have."""
     return len(one & other) / len(one | other) if one or other else 1

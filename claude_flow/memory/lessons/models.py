@@ -7,6 +7,10 @@ from pydantic import Field
 from claude_flow._model import Model, Payload
 
 Outcome = Literal["success", "failure"]
+Kind = Literal["lesson", "rule"]
+Evidence = Literal["unchecked", "check", "person"]
+"""Who vouches for a record, weakest first."""
+Review = Literal["proposed", "doubted"]
 Sort = Literal["created_at", "confidence", "usage"]
 
 
@@ -20,7 +24,7 @@ class Ranking(Model):
 
 
 class Memory(Model):
-    """A lesson."""
+    """A lesson or a rule."""
 
     id: str
     title: str
@@ -44,6 +48,14 @@ class Memory(Model):
     last_used: str | None
     score: float | None = None
     why: Ranking | None = None
+    kind: Kind = "lesson"
+    evidence: Evidence = "unchecked"
+    review: Review | None = None
+    """Why a person should look at it: it awaits approval, or failures have put it in doubt."""
+    always: bool = False
+    """For a rule: whether it is in every prompt in its scope."""
+    imported: bool = False
+    """A rule or an example that came in a file, and that nobody here has approved."""
 
     if TYPE_CHECKING:  # `Model` answers to these names at run time.
         usageCount = usage_count
@@ -61,6 +73,12 @@ class BankStats(Model):
     total_trajectories: int
     last_consolidation: str | None = None
     recent_success_rate: float | None = None
+    """The share of the last 20 runs that ended with an answer, whether or not it was checked."""
+    recent_checked: int = 0
+    recent_checked_right: int = 0
+    recent_unchecked: int = 0
+    total_rules: int = 0
+    awaiting_review: int = 0
     database: str
     search_method: str
     advice: str | None = None
@@ -73,6 +91,11 @@ class BankStats(Model):
         lastConsolidation = last_consolidation
         recentSuccessRate = recent_success_rate
         searchMethod = search_method
+        recentChecked = recent_checked
+        recentCheckedRight = recent_checked_right
+        recentUnchecked = recent_unchecked
+        totalRules = total_rules
+        awaitingReview = awaiting_review
 
 
 class MemoryStats(Payload):
@@ -93,6 +116,16 @@ class MemoryStats(Payload):
     recent_success_rate: float | None
     searchMethod: str
     search_method: str
+    recentChecked: int
+    recent_checked: int
+    recentCheckedRight: int
+    recent_checked_right: int
+    recentUnchecked: int
+    recent_unchecked: int
+    totalRules: int
+    total_rules: int
+    awaitingReview: int
+    awaiting_review: int
     database: str
     advice: str | None
 
@@ -138,6 +171,13 @@ class Trajectory(Model):
     success: bool
     verified: bool = False
     """Whether a check or a person gave the verdict."""
+    by_person: bool = False
+    right_answer: str | None = None
+    """What a person gave in place of `answer`."""
+    notes: list[str] = Field(default_factory=list)
+    """Those of `corrections` that came by feedback, and not from a check."""
+    first_attempt_right: bool | None = None
+    """None until there is a verdict."""
     error: str | None = None
     error_kind: str | None = None
     corrections: list[str] = Field(default_factory=list)
@@ -145,7 +185,10 @@ class Trajectory(Model):
     domain: str | None = None
     teaches: bool = True
     """False when the run says nothing about the task, or learning was off."""
+    awaits_verdict: bool = False
+    """It would have taught, but learning was from checked or corrected runs only."""
     used: list[str] = Field(default_factory=list)
+    """The lessons and rules that reached the prompt."""
     credit: bool | None = None
     """Whether the lessons in `used` helped, if that is known."""
     confidence_changes: dict[str, float] = Field(default_factory=dict, alias="moves")
@@ -159,6 +202,10 @@ class Trajectory(Model):
     duration: int = 0
 
     @property
+    def evidence(self) -> Evidence:
+        return "person" if self.by_person else "check" if self.verified else "unchecked"
+
+    @property
     def outcome(self) -> Outcome:
         return "success" if self.success else "failure"
 
@@ -166,6 +213,34 @@ class Trajectory(Model):
     def confidence(self) -> float:
         """Where a lesson from this run starts."""
         return 0.7 if self.success else 0.5
+
+
+class RunRecord(Model):
+    """A run as the memory recorded it. `evidence` says who gave the verdict in `success`."""
+
+    task_id: str
+    agent: str
+    task: str
+    domain: str | None
+    answer: str
+    success: bool
+    evidence: Evidence
+    right_answer: str | None
+    corrections: list[str]
+    error_kind: str | None
+    used: list[str]
+    provider: str
+    model: str
+    tokens: int | None
+    cost: float | None
+    duration: int
+    created_at: str
+
+    if TYPE_CHECKING:  # `Model` answers to these names at run time.
+        taskId = task_id
+        rightAnswer = right_answer
+        errorKind = error_kind
+        createdAt = created_at
 
 
 class Learned(Model):

@@ -1,14 +1,15 @@
 """agentic-flow's ReasoningBank tables, and the index that we keep beside them."""
 
-from claude_flow.memory.lessons.lesson import Lesson
-from claude_flow.memory.lessons.likeness import likeness
+from claude_flow.memory.lessons.lesson import LESSON_TYPE, RULE_TYPE, Lesson
+from claude_flow.memory.lessons.likeness import likeness, saying
 from claude_flow.memory.scrub import digest
 from claude_flow.memory.search import text
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.sqlite.schema import Schema, track_changes
 
 COLUMNS = "p.pattern_data, p.confidence, p.id, p.usage_count, p.created_at, p.last_used"
-IS_LESSON = "p.type = 'reasoning_memory'"
+IS_LESSON = f"p.type = '{LESSON_TYPE}'"
+IS_RECORD = f"p.type IN ('{LESSON_TYPE}', '{RULE_TYPE}')"
 VECTOR_LABEL = "claude-flow/all-MiniLM-L6-v2/q8"
 _INDEXED_CHARACTERS = 20_000
 
@@ -62,42 +63,85 @@ def _format_1(sql: Sql) -> None:
     sql(f"INSERT INTO cf_changes SELECT 'lessons', id FROM patterns p WHERE {IS_LESSON}")
 
 
+def _format_2(sql: Sql) -> None:
+    """Rules, evidence, and a log of the changes that replicas will have to exchange."""
+    for column in ("kind", "evidence", "tier", "review", "saying", "fingerprint"):
+        sql(f"ALTER TABLE cf_lessons ADD COLUMN {column} TEXT")
+    sql("CREATE INDEX cf_lessons_by_tier ON cf_lessons (tier, domain)")
+    sql("CREATE INDEX cf_rules_by_saying ON cf_lessons (saying) WHERE saying IS NOT NULL")
+    sql(
+        f"""CREATE TABLE cf_events (
+            seq INTEGER PRIMARY KEY AUTOINCREMENT, id TEXT NOT NULL UNIQUE, author TEXT,
+            action TEXT NOT NULL, record TEXT NOT NULL, data TEXT NOT NULL, {_CREATED})"""
+    )
+    sql(
+        "CREATE INDEX cf_deletions ON cf_events (json_extract(data, '$.key')) "
+        "WHERE action = 'delete'"
+    )
+    sql("INSERT INTO cf_changes SELECT 'lessons', id FROM cf_lessons ORDER BY doc")
+    LESSONS.catch_up(sql)
+    from claude_flow.memory.lessons.upgrade import adopt_format_1  # It builds on this module.
+
+    adopt_format_1(sql)
+
+
 def _reindex(sql: Sql, lesson_id: str) -> None:
     row = sql(
-        f"SELECT {COLUMNS} FROM patterns p WHERE id = ? AND {IS_LESSON}", lesson_id
+        f"SELECT {COLUMNS} FROM patterns p WHERE id = ? AND {IS_RECORD}", lesson_id
     ).fetchone()
-    lesson = row and Lesson.from_row(row)
-    gist = lesson and digest(lesson.gist)
-    for doc, old_gist in sql("SELECT doc, gist FROM cf_lessons WHERE id = ?", lesson_id).fetchall():
+    lesson = Lesson.from_row(row) if row else None
+    columns = _columns(lesson) if lesson else {}
+    statement = "SELECT doc, gist, fingerprint FROM cf_lessons WHERE id = ?"
+    for doc, gist, fingerprint in sql(statement, lesson_id).fetchall():
+        if fingerprint and fingerprint == columns.get("fingerprint"):
+            return  # Only its counts have changed.
         sql("DELETE FROM cf_lessons WHERE doc = ?", doc)
         sql("DELETE FROM cf_lessons_fts WHERE rowid = ?", doc)
-        if old_gist != gist:
+        if gist != columns.get("gist"):
             sql(
                 "DELETE FROM pattern_embeddings WHERE id = ? AND model = ?", lesson_id, VECTOR_LABEL
             )
-    if lesson:
-        doc = sql(
-            # `has_peer` marks the few lessons that consolidation needs to look at.
-            """INSERT INTO cf_lessons VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9,
-                EXISTS (SELECT 1 FROM cf_lessons WHERE topic = ?9)
-                OR EXISTS (SELECT 1 FROM cf_lessons WHERE claim = ?7 AND negated = 1 - ?8))""",
-            lesson_id,
-            lesson.text("domain") or None,
-            lesson.text("key") or None,
-            lesson.outcome,
-            gist,
-            *likeness(lesson),
-        ).lastrowid
-        sql(
-            "INSERT INTO cf_lessons_fts (rowid, subject, content) VALUES (?, ?, ?)",
-            doc,
-            _searchable(lesson.subject),
-            _searchable(lesson.text("content")),
-        )
+    if lesson is None:
+        return
+    columns |= likeness(lesson)._asdict()
+    # `has_peer` marks the few lessons that consolidation needs to look at.
+    columns["has_peer"] = sql.value(
+        """SELECT EXISTS (SELECT 1 FROM cf_lessons WHERE topic = ?)
+            OR EXISTS (SELECT 1 FROM cf_lessons WHERE claim = ? AND negated = 1 - ?)""",
+        *(columns[name] for name in ("topic", "claim", "negated")),
+    )
+    places = ", ".join("?" * len(columns))
+    inserted = sql(
+        f"INSERT INTO cf_lessons ({', '.join(columns)}) VALUES ({places})", *columns.values()
+    )
+    sql(
+        "INSERT INTO cf_lessons_fts (rowid, subject, content) VALUES (?, ?, ?)",
+        inserted.lastrowid,
+        _searchable(lesson.subject),
+        _searchable(lesson.text("content")),
+    )
+
+
+def _columns(lesson: Lesson) -> dict[str, object]:
+    domain, content = lesson.text("domain") or None, lesson.text("content")
+    columns: dict[str, object] = {
+        "id": lesson.id,
+        "domain": domain,
+        "key": lesson.text("key") or None,
+        "outcome": lesson.outcome,
+        "gist": digest(lesson.gist),
+        "kind": lesson.kind,
+        "evidence": lesson.evidence,
+        "tier": lesson.tier,
+        "review": lesson.review,
+        "saying": saying(content, domain, lesson.text("agent")) if lesson.kind == "rule" else None,
+    }
+    indexed = *columns.values(), lesson.subject, lesson.text("title"), content
+    return columns | {"fingerprint": digest(repr(indexed))}
 
 
 def _searchable(words: str) -> str:
     return " ".join(text.keywords(text.clip(words, _INDEXED_CHARACTERS)))
 
 
-LESSONS = Schema("lessons", [_format_1], _reindex)
+LESSONS = Schema("lessons", [_format_1, _format_2], _reindex)

@@ -1,5 +1,7 @@
 """The bank's vectors in memory. Needs the `semantic` extra."""
 
+import math
+import time
 from collections.abc import Iterator
 
 import numpy as np
@@ -16,12 +18,16 @@ _BATCH = 500
 class Similarities:
     """The cosine of one query with every lesson."""
 
-    def __init__(self, cosines: Vector, ids: list[str], slots: dict[str, int]) -> None:
+    def __init__(
+        self, cosines: Vector, ids: list[str], slots: dict[str, int], is_complete: bool
+    ) -> None:
+        self.is_complete = is_complete
         self._cosines, self._ids, self._slots = cosines, ids, slots
 
-    def of(self, lesson_id: str) -> float:
+    def of(self, lesson_id: str) -> float | None:
+        """None for a lesson that has no vector yet."""
         slot = self._slots.get(lesson_id, len(self._cosines))
-        return float(self._cosines[slot]) if slot < len(self._cosines) else 0
+        return float(self._cosines[slot]) if slot < len(self._cosines) else None
 
     def above(self, floor: float, batch: int) -> Iterator[list[str]]:
         """Batches of ids, nearest first. Some may have been deleted since they were loaded."""
@@ -39,22 +45,30 @@ class VectorIndex:
         self._mutex = Mutex()
         self._reset()
 
-    def compare(self, query: str) -> Similarities:
-        vector = self._encoder.encode(query)
+    def compare(self, query: str, seconds: float = math.inf) -> Similarities:
+        """`seconds` bounds the time spent on lessons that have no vector yet."""
+        until, vector = time.monotonic() + seconds, self._encoder.encode(query)
         with self._mutex:
-            self.fill()
+            self._fill(until)
             cosines = self._matrix[: len(self._ids)] @ vector
-            return Similarities(cosines, self._ids, self._slots)
+            return Similarities(cosines, self._ids, self._slots, not self._lacking)
 
-    def fill(self) -> None:
+    def fill(self, seconds: float = math.inf) -> None:
+        until = time.monotonic() + seconds
         with self._mutex:
-            while self._load_batch():
-                pass
+            self._fill(until)
+
+    def _fill(self, until: float) -> None:
+        while self._load_batch():
+            pass
+        while self._lacking and time.monotonic() < until:
+            self._embed_batch(until)
 
     def _reset(self) -> None:
         self._epoch, self._loaded = self._database.epoch, 0
         self._ids: list[str] = []
         self._slots: dict[str, int] = {}
+        self._lacking: list[tuple[int, str]] = []
         self._matrix: Vector = np.empty((_BATCH, DIMENSIONS), np.float32)
 
     def _load_batch(self) -> bool:
@@ -62,19 +76,28 @@ class VectorIndex:
             if self._epoch != self._database.epoch:
                 self._reset()
             rows = lesson_store.vectors_after(sql, self._loaded, 4 * DIMENSIONS, _BATCH)
-            missing = {doc: lesson_store.get(sql, id) for doc, id, blob in rows if blob is None}
-        made = {
-            doc: self._encoder.encode(lesson.gist if lesson else "").tobytes()
-            for doc, lesson in missing.items()
-        }
-        if made and self._database.writable:
-            with self._database.write(LESSONS) as sql:
-                for doc, vector in made.items():
-                    lesson_store.save_vector(sql, doc, vector)
         for doc, lesson_id, blob in rows:
-            self._put(lesson_id, np.frombuffer(blob or made[doc], "<f4"))
+            if blob is None:
+                self._lacking.append((doc, lesson_id))
+            else:
+                self._put(lesson_id, np.frombuffer(blob, "<f4"))
             self._loaded = doc
         return len(rows) == _BATCH
+
+    def _embed_batch(self, until: float) -> None:
+        """The newest first."""
+        made: dict[int, bytes] = {}
+        while self._lacking and len(made) < _BATCH and time.monotonic() < until:
+            doc, lesson_id = self._lacking.pop()
+            with self._database.read(LESSONS) as sql:
+                lesson = lesson_store.get(sql, lesson_id)
+            if lesson:
+                self._put(lesson_id, vector := self._encoder.encode(lesson.gist))
+                made[doc] = vector.tobytes()
+        if made and self._database.writable:
+            with self._database.write(LESSONS) as sql:
+                for doc, blob in made.items():
+                    lesson_store.save_vector(sql, doc, blob)
 
     def _put(self, lesson_id: str, vector: Vector) -> None:
         slot = self._slots.setdefault(lesson_id, len(self._ids))

@@ -99,7 +99,7 @@ class MemoryStore(InDatabase):
             if not parsed.exact:  # Punctuation and emoji are not in the index.
                 return note_store.containing(sql, query, only, limit) if query else []
             for expression in (parsed.exact, *parsed.looser):
-                if found := note_store.matching(sql, expression, only, limit):
+                if found := list(note_store.matching(sql, expression, only, limit)):
                     return _literal_first(found, query)
             return self._partial(sql, query, only, limit) if parsed.partial else []
 
@@ -127,7 +127,7 @@ class MemoryStore(InDatabase):
         """The newest note with this `key`, by `agent_id` if that is given."""
         only = note_filter(None, key=checks.text("key", key), agent_id=agent_id)
         with self._database.read(NOTES) as sql:
-            return next(iter(note_store.newest(sql, only, 1)), None)
+            return note_store.latest(sql, only)
 
     def delete(self, memory_id: int) -> bool:
         """Delete the note with this `memory_id`. False if there is none."""
@@ -148,10 +148,10 @@ class MemoryStore(InDatabase):
         query = self._index.query(sql, typed)
         if not query.rare:  # Nothing but stop words.
             any_word = " OR ".join(f'"{word}"' for word in set(text.words(typed[:1000])))
-            return note_store.matching(sql, any_word, only, limit) if any_word else []
-        found = note_store.matching(sql, query.any_of(query.rare), only, limit)
+            return list(note_store.matching(sql, any_word, only, limit)) if any_word else []
+        found = list(note_store.matching(sql, query.any_of(query.rare), only, limit))
         if len(found) < limit and len(query.rare) < len(query.words):
-            return note_store.matching(sql, query.any_of(query.words), only, limit)
+            return list(note_store.matching(sql, query.any_of(query.words), only, limit))
         return found
 
 

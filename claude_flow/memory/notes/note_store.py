@@ -17,6 +17,8 @@ RUN_KEY_PREFIX = "claude-flow:"
 _FIELDS = tuple(MemoryEntry.model_fields)
 _COLUMNS = ", ".join(f"m.{name}" for name in _FIELDS)
 _NEWEST_FIRST = "ORDER BY m.created_at DESC, m.memory_id DESC"
+_WRITTEN = "coalesce(m.written_at, m.created_at)"
+_LAST_UNDER_THE_KEY = f"coalesce((SELECT max({_WRITTEN}) FROM memory m WHERE key = ?3), '')"
 _NOW = "strftime('%Y-%m-%dT%H:%M:%f', 'now')"
 # The time comes first, so that each new id lands at the end of its index.
 _NEW_UID = "printf('%08x', strftime('%s', 'now')) || lower(hex(randomblob(10)))"
@@ -47,6 +49,11 @@ def _format_1(sql: Sql) -> None:
     track_changes(sql, "notes", "memory", "memory_id", "content, key")
 
 
+def _format_2(sql: Sql) -> None:
+    """`written_at` is `created_at`, except that among notes with one key it never goes back."""
+    sql("ALTER TABLE memory ADD COLUMN written_at TEXT")
+
+
 def _reindex(sql: Sql, memory_id: int) -> None:
     sql("DELETE FROM memory_fts WHERE rowid = ?", memory_id)
     if row := sql("SELECT content, key FROM memory WHERE memory_id = ?", memory_id).fetchone():
@@ -61,7 +68,7 @@ def _reindex(sql: Sql, memory_id: int) -> None:
         )
 
 
-NOTES = Schema("notes", [_format_1], _reindex)
+NOTES = Schema("notes", [_format_1, _format_2], _reindex)
 
 
 @dataclass(frozen=True)
@@ -87,8 +94,9 @@ def insert(sql: Sql, note: dict[str, Any]) -> int | None:
     """The new note's id, or None if a note with its `uid` is there already."""
     cursor = sql(
         f"""INSERT INTO memory
-            (agent_id, type, key, content, metadata, domain, verbatim, created_at, uid)
-        VALUES (?, ?, ?, ?, ?, ?, ?, coalesce(?, {_NOW}), coalesce(?, {_NEW_UID}))
+            (agent_id, type, key, content, metadata, domain, verbatim, created_at, uid, written_at)
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce(?8, {_NOW}), coalesce(?9, {_NEW_UID}),
+            coalesce(?8, max({_NOW}, {_LAST_UNDER_THE_KEY})))
         ON CONFLICT (uid) DO NOTHING""",
         *(note[name] for name in ("agent_id", "type", "key", "content")),
         json.dumps(note["metadata"], ensure_ascii=False),
@@ -119,14 +127,23 @@ def newest(sql: Sql, only: Filter, limit: int, offset: int = 0) -> list[MemoryEn
     return list(map(_entry, sql(f"{statement} LIMIT ? OFFSET ?", *only.values, limit, offset)))
 
 
+def latest(sql: Sql, only: Filter) -> MemoryEntry | None:
+    """Among notes with one key, the last to be written, whatever the clock did."""
+    order = f"ORDER BY {_WRITTEN} DESC, m.memory_id DESC LIMIT 1"
+    memory_id = sql.value(
+        f"SELECT m.memory_id FROM memory m WHERE {only.where} {order}", *only.values
+    )
+    return get(sql, memory_id) if memory_id else None
+
+
 def containing(sql: Sql, literal: str, only: Filter, limit: int) -> list[MemoryEntry]:
     statement = f"SELECT {_COLUMNS} FROM memory m WHERE instr(m.content, ?) AND {only.where}"
     rows = sql(f"{statement} {_NEWEST_FIRST} LIMIT ?", literal, *only.values, limit)
     return list(map(_entry, rows))
 
 
-def matching(sql: Sql, expression: str, only: Filter, limit: int) -> list[MemoryEntry]:
-    """Best first by BM25. Only the winners' text is read."""
+def matching(sql: Sql, expression: str, only: Filter, limit: int) -> Iterator[MemoryEntry]:
+    """Best first by BM25, the later first under one key. A text is read when it is reached."""
     join = "" if only.where == "1" else "CROSS JOIN memory m ON m.memory_id = memory_fts.rowid"
     ids = sql(
         f"""SELECT memory_fts.rowid FROM memory_fts {join} WHERE memory_fts MATCH ? AND {only.where}
@@ -135,7 +152,26 @@ def matching(sql: Sql, expression: str, only: Filter, limit: int) -> list[Memory
         *only.values,
         limit,
     )
-    return [entry for (memory_id,) in ids.fetchall() if (entry := get(sql, memory_id))]
+    ranked = [memory_id for (memory_id,) in ids]
+    return filter(None, (get(sql, memory_id) for memory_id in _later_first(sql, ranked)))
+
+
+def _later_first(sql: Sql, ids: list[int]) -> list[int]:
+    """Notes that share a key trade places, so that they come from the latest to the earliest."""
+    rows = sql(
+        f"""SELECT m.key, json_group_array(m.memory_id) FROM json_each(?) wanted
+        CROSS JOIN memory m ON m.memory_id = wanted.value
+        WHERE m.key NOT GLOB '{RUN_KEY_PREFIX}*' GROUP BY m.key HAVING count(*) > 1""",
+        json.dumps(ids),
+    )
+    swaps: dict[int, int] = {}
+    for _, group in rows.fetchall():
+        order = f"""SELECT m.memory_id FROM memory m
+            WHERE m.memory_id IN (SELECT value FROM json_each(?))
+            ORDER BY {_WRITTEN} DESC, m.memory_id DESC"""
+        by_time = [memory_id for (memory_id,) in sql(order, group)]
+        swaps |= zip([each for each in ids if each in by_time], by_time, strict=True)
+    return [swaps.get(each, each) for each in ids]
 
 
 def everything(sql: Sql) -> Iterator[tuple[MemoryEntry, bool]]:

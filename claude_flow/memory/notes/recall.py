@@ -1,7 +1,7 @@
 """The notes that go into a run's prompt.
 
 A run's own notes stand and fall with its lesson, which holds its result already. So of those only
-the errors come, and only along with that lesson.
+the errors come, and only to the same task, along with that lesson.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,16 @@ from claude_flow.memory.search.index import SearchIndex
 from claude_flow.memory.sqlite.connection import Sql
 
 _CANDIDATES = 10
-_EXCERPT, _EXCERPT_TERMS = 1200, 32
+_EXCERPT, _EXCERPT_TERMS = 1200, 8
+_LONG_NOTE, _MOST_LONG_NOTES = 100_000, 2  # Reading one takes as long as the rest of a recall.
+
+
+class _Folded(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        return self.setdefault(code, text.fold(chr(code))[:1] or " ")
+
+
+_FOLDED = _Folded()
 
 
 def relevant(sql: Sql, index: SearchIndex, task: str, scope: Filter) -> list[MemoryEntry]:
@@ -23,13 +32,21 @@ def relevant(sql: Sql, index: SearchIndex, task: str, scope: Filter) -> list[Mem
     query = index.query(sql, task)
     if not query.rare:
         return []
-    only, scored = replace(scope, skip_run_notes=True), []
+    only, long_notes = replace(scope, skip_run_notes=True), 0
+    scored: list[tuple[float, MemoryEntry]] = []
+    ceilings: dict[str | None, float] = {}
     for note in note_store.matching(sql, query.any_of(query.rare), only, _CANDIDATES):
+        long_notes += len(note.content) > _LONG_NOTE
         note.content = _excerpt(note.content, query.weights)
         keywords = " ".join(text.keywords(f"{note.key or ''} {note.content}"))
         overlap = index.overlap(sql, query, keywords)
         if overlap.relevant:
-            scored.append((overlap.score, note))
+            # Under one key the later note comes first, and an earlier one must not pass it.
+            score = min(overlap.score, ceilings.get(note.key, 1)) if note.key else overlap.score
+            ceilings[note.key] = score
+            scored.append((score, note))
+        if long_notes == _MOST_LONG_NOTES:
+            break
     return [note for _, note in sorted(scored, key=lambda pair: -pair[0])]
 
 
@@ -47,9 +64,15 @@ def _excerpt(content: str, weights: dict[str, float]) -> str:
         :_EXCERPT_TERMS
     ]
 
+    # One character for one, so that places stay the same.
+    lowered = content.lower() if content.isascii() else content.translate(_FOLDED)
+
     def worth(start: int) -> float:
-        window = text.fold(content[start : start + _EXCERPT])
+        window = lowered[start : start + _EXCERPT]
         return sum(weight for beginning, weight in rarest if beginning in window)
 
-    start = max(range(0, len(content), _EXCERPT // 2), key=worth)
+    # Only the places where one of the rarest words first, or last, appears are tried.
+    places = [find(beginning) for beginning, _ in rarest for find in (lowered.find, lowered.rfind)]
+    starts = {max(0, place - _EXCERPT // 2) for place in places if place >= 0}
+    start = max(sorted(starts), key=worth, default=0)
     return f"{'…' if start else ''}{content[start : start + _EXCERPT]}…"

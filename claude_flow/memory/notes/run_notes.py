@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from claude_flow.memory.lessons import learning
+from claude_flow.memory.lessons import compacting
 from claude_flow.memory.lessons.models import Trajectory
 from claude_flow.memory.notes import note_store, recall
 from claude_flow.memory.notes.board import MemoryStore, note_filter
@@ -29,9 +29,9 @@ class RunNotes(MemoryStore):
         """Leave what was verified, and each rejected answer with why, for other agents to find."""
 
         def short(words: str) -> str:
-            return learning.excerpt(words, _EXCERPT_CHARACTERS, scrubbing=self._scrubbing)
+            return compacting.excerpt(words, _EXCERPT_CHARACTERS, scrubbing=self._scrubbing)
 
-        run = learning.compact(run, scrubbing=self._scrubbing)
+        run = compacting.compact(run, scrubbing=self._scrubbing)
         key, task = RUN_KEY_PREFIX + lesson_id, text.clip(run.task, _TASK_CHARACTERS)
         notes = [
             (

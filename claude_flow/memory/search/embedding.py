@@ -1,7 +1,7 @@
 """all-MiniLM-L6-v2 on ONNX. Needs the `semantic` extra."""
 
 import logging
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,8 @@ _REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _FILES = ("tokenizer.json", "onnx/model_quantized.onnx")
 DIMENSIONS = 384
+_MOST_TOKENS = 512  # The model's own limit, which agentic-flow uses. The tokenizer's file says 128.
+_REMEMBERED_TEXTS = 64
 _loading = Mutex()
 log = logging.getLogger("claude_flow")
 
@@ -36,15 +38,18 @@ class Encoder:
                 hf_hub_download(_REPOSITORY, name, revision=_REVISION, local_dir=folder)
         tokenizer = tokenizers.Tokenizer.from_file(str(folder / _FILES[0]))
         tokenizer.padding = None
+        tokenizer.truncation = tokenizers.Truncation(max_length=_MOST_TOKENS)
         self._tokenizer = tokenizer.compile()
         options = onnxruntime.SessionOptions()
         # More threads gain little on one sentence, and would be missing in a forked child.
         options.intra_op_num_threads = 1
+        self.encode = lru_cache(_REMEMBERED_TEXTS)(self._encode)
+        """A task is embedded for its rules, for its lessons, and as its own new lesson."""
         self._session = onnxruntime.InferenceSession(
             str(folder / _FILES[1]), options, providers=["CPUExecutionProvider"]
         )
 
-    def encode(self, text: str) -> Vector:
+    def _encode(self, text: str) -> Vector:
         # One text at a time: with int8 weights, a vector depends on the rest of its batch.
         encoded = self._tokenizer.encode(text.encode(errors="replace").decode())
         ids = np.array([encoded.ids], dtype=np.int64)

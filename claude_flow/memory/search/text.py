@@ -7,6 +7,18 @@ import unicodedata
 from claude_flow._fork import no_fork
 from claude_flow.memory.sqlite.connection import connect
 
+# Spanish, Portuguese, French, Italian, German, Dutch and Russian, as `fold` leaves them. Those that
+# are also English words or common in code, such as `bin`, `com`, `os` and `war`, are left out.
+_OTHER_LANGUAGES = """
+    al como con cual cuando de del desde donde el ella en entre es esta estas este esto estos hay la
+    las le les lo los mas mi mis muy nos para pero por que se ser sobre sus todos un una unas
+    uno unos y ao aos da das em essa esse isso mais nao nas num numa pela pelo sao seu sua um uma
+    au aux avec ce ces cette dans des du est et il je leur mais mon ne nous ou pas pour qui ses sont
+    sur une vous che degli dei della delle di gli nel nella questa questo sono aber als auch auf aus
+    bei bitte dass dem den der die diese diesen dieser dieses durch ein eine einem einen einer eines
+    fur ich im ist kann mein meine mit nach nicht noch oder sich sie sind uber und unter vom von vor
+    wenn werden wie wir wird zu zum zur aan dat deze dit een het met naar niet ook te uit van voor
+    zijn в во для до же за и из или к как мы на не но о об от по при с со то у что это я"""
 STOP_WORDS = frozenset(
     re.split(
         r"\s+",
@@ -14,7 +26,8 @@ STOP_WORDS = frozenset(
         did do does doing for from had has have having he her here his how i if in into is it its
         just me my of on onto or our out over please s shall she should so some such t than that the
         their them then there these they this those to too up us very via was we were what when
-        where whether which while who whom whose why will with would you your""",
+        where whether which while who whom whose why will with would you your"""
+        + _OTHER_LANGUAGES,
     )
 )
 
