@@ -1,17 +1,16 @@
 """Does memory help a real model? `python -m tests.benchmarks.helps --provider P --model M`
 
 Six made-up conventions that no model can guess. Two tasks teach each one through a failed check,
-and six other tasks test it, once each.
+or one by a person's note. Six other tasks test it, once each.
 """
 
 import argparse
 import re
-from math import sqrt
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from claude_flow import AgentExecutor, ReasoningBank
-from claude_flow.memory import prompt
+from tests.benchmarks.streams import wilson
 from tests.support import local_agent
 
 THINGS = [
@@ -66,13 +65,6 @@ CONVENTIONS = [
 ]
 
 
-def wilson(passed, total, z=1.96):
-    """The 95% interval for a proportion."""
-    centre = (passed + z * z / 2) / (total + z * z)
-    spread = z * sqrt(passed * (total - passed) / total + z * z / 4) / (total + z * z)
-    return max(0, centre - spread), min(1, centre + spread)
-
-
 def measure(folder, **target):
     local_agent(folder, "brief", "You are a coding assistant. Give only what is asked for.")
     executor, database = AgentExecutor(cwd=folder), folder / "memory.db"
@@ -80,10 +72,11 @@ def measure(folder, **target):
     def run(task, convention, **options):
         *_, feedback, pattern = convention
         result = executor.execute(
-            {"agent": "brief", "temperature": 0, "max_tokens": 60, "memory_database": database},
+            {"agent": "brief", "temperature": 0, "max_tokens": 40, "memory_database": database},
             task=task,
-            verify=lambda result: (bool(re.search(pattern, result.output)), feedback),
-            **target | options,
+            **{"verify": lambda result: (bool(re.search(pattern, result.output)), feedback)}
+            | target
+            | options,
         )
         return (
             result if result.error_kind in ("verification", "empty") else result.raise_for_error()
@@ -95,19 +88,24 @@ def measure(folder, **target):
     ]
     print(f"Teaching tasks passed: {sum(r.success for t in taught for r in t)} of 12")
 
-    bank, scores = (
-        ReasoningBank(database),
-        {"No memory": [], "Irrelevant memory": [], "Our memory": []},
-    )
+    conditions = ("No memory", "Rule pasted in", "Taught by a check", "Taught by a person")
+    scores = {name: [] for name in conditions}
     for number, each in enumerate(CONVENTIONS):
-        # Recall would leave these out, so they are put in the prompt by force.
-        others = [bank.get(result.lessons[0].id) for result in taught[number - 1]]
-        irrelevant = "\n".join(f"{each.task}\n{each.content}" for each in others)
+        by_note = {
+            "enable_memory": True,
+            "memory_database": folder / "notes.db",
+            "memory_domain": str(number),
+        }
+        first = run(
+            each[0].format(THINGS[0]), each, **by_note, verify=None, memory_learning="verified"
+        )
+        ReasoningBank(by_note["memory_database"]).feedback(first.task_id, False, each[2])
         tasks = [each[1].format(thing) for thing in THINGS[2:]]
         arms = (
             [run(task, each, enable_memory=False) for task in tasks],
-            [run(prompt.compose(task, irrelevant), each, enable_memory=False) for task in tasks],
+            [run(f"{each[2]}\n\n{task}", each, enable_memory=False) for task in tasks],
             [run(task, each, enable_memory=True, memory_learning=False) for task in tasks],
+            [run(task, each, **by_note, memory_learning=False) for task in tasks],
         )
         for passes, results in zip(scores.values(), arms, strict=True):
             passes.append(sum(result.success for result in results))
