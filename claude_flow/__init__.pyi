@@ -33,6 +33,7 @@ from .process.runners import ShRunner as ShRunner
 from .process.runners import Stdio as Stdio
 from .process.runners import SubprocessRunner as SubprocessRunner
 from .result import AgentExecutionResult as AgentExecutionResult
+from .result import ToolCall as ToolCall
 from .settings.config import ExecutionConfig as ExecutionConfig
 from .settings.config import ProviderConfig as ProviderConfig
 from .settings.manager import ProviderManager as ProviderManager

@@ -90,7 +90,7 @@ def explain(error: ValidationError, *, prefix: str = "", known: Iterable[str] = 
     for problem in error.errors(include_input=False)[:_MOST_PROBLEMS]:
         key = prefix + ".".join(str(part) for part in problem["loc"])
         message = problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "extra_forbidden":
+        if problem["type"] == "extra_forbidden" and known:
             names = list(known) if key.islower() else [to_camel(name) for name in known]
             message = f"unknown name.{suggest(key, names)} Valid names: {', '.join(names)}"
         problems.append(f"{key}: {message}" if key else message)

@@ -24,6 +24,7 @@ ErrorKind = Literal[
     "invalid_output",
     "refused",
     "too_large",
+    "turn_limit",
     "verification",
     # About the processes and stores involved.
     "busy",

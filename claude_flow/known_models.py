@@ -21,14 +21,18 @@ class Traits(NamedTuple):
     takes_temperature: bool = True
     openai_reasoning: bool = False
     """It takes `max_completion_tokens` in place of `max_tokens`."""
+    effort_with_tools: str | None = None
+    """The `reasoning_effort` without which OpenAI's chat endpoint refuses it tools."""
 
 
+_REASONING = Traits(thinks=True, takes_temperature=False, openai_reasoning=True)
 # The first match counts. A later generation is taken to be like the latest one.
 _TRAITS = {
     r"claude-[a-z]+-[5-9]|claude-mythos": Traits(thinks=True, takes_temperature=False),
     r"claude-opus-4[-.][78]\b": Traits(takes_temperature=False),
     r"gpt-5\.[1-4](?!\d|.*-(pro|codex|chat))|gpt-5-chat": Traits(openai_reasoning=True),
-    r"gpt-[5-9]|o[1-9]\b": Traits(thinks=True, takes_temperature=False, openai_reasoning=True),
+    r"gpt-5\.6|gpt-6-sol|gpt-6.*-(luna|terra)": _REASONING._replace(effort_with_tools="none"),
+    r"gpt-[5-9]|o[1-9]\b": _REASONING,
     r"gemini-(2\.5|[3-9]|pro|flash)(?!.*-lite)": Traits(thinks=True),
     r"deepseek-r|gpt-oss|qwq|qwen3(?!.*(coder|instruct))|.*thinking": Traits(thinks=True),
 }

@@ -121,8 +121,10 @@ def create_server(notes: MemoryStore, bank: EmbeddedBackend, *, verbose: bool = 
             return _json({"deleted": notes.delete(memory_id)})
         if lesson_id is not None and memory_id is None:
             known = bank.get(lesson_id)
-            if known and known.evidence == "person":
-                raise ToolError("A person vouches for this, so only a person can delete it.")
+            if known and known.evidence != "unchecked":
+                raise ToolError(
+                    "A person or a check vouches for this, so only a person can delete it."
+                )
             return _json({"deleted": bank.forget(lesson_id)})
         raise ToolError("Give either memory_id or lesson_id.")
 

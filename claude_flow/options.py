@@ -10,9 +10,11 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    InstanceOf,
     StrictBool,
     StrictFloat,
     StrictInt,
+    ValidationInfo,
     field_validator,
     model_validator,
 )
@@ -35,6 +37,10 @@ def _name(value: str) -> str:
     if not value.strip() or len(value) > 256 or not value.isprintable():
         raise ValueError("must be 1 to 256 printable characters")
     return value
+
+
+def _path_as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
 
 
 def _url(value: str) -> str:
@@ -68,8 +74,19 @@ class AgentExecutionOptions(Model):
 
     model_config = ConfigDict(extra="forbid", frozen=True)
 
-    agent: Name
+    agent: Annotated[Name, BeforeValidator(_path_as_text)]
     task: str
+    context: str | None = None
+    files: list[Annotated[str, BeforeValidator(_path_as_text), BeforeValidator(_path)]] = Field(
+        default_factory=list
+    )
+    instructions: str | None = None
+    follow: InstanceOf[AgentExecutionResult] | None = None
+    output_type: Any = None
+    tools: list[Callable[..., object]] = Field(default_factory=list)
+    max_turns: Annotated[Count, Field(le=1000)] = 25
+    workspace: Annotated[str | Path | None, BeforeValidator(_path)] = None
+    max_cost: Annotated[StrictFloat, Field(ge=0)] | None = None
     provider: Provider | None = None
     model: Name | None = None
     base_url: Annotated[str, AfterValidator(_url)] | None = Field(default=None, repr=False)
@@ -95,6 +112,9 @@ class AgentExecutionOptions(Model):
     attempts: Annotated[Count, Field(le=100)] = 1
 
     if TYPE_CHECKING:  # `Model` answers to these names at run time.
+        outputType = output_type
+        maxTurns = max_turns
+        maxCost = max_cost
         baseUrl = base_url
         maxTokens = max_tokens
         outputFormat = output_format
@@ -109,18 +129,18 @@ class AgentExecutionOptions(Model):
         memoryTaskId = memory_task_id
         memoryReflect = memory_reflect
 
-    @field_validator("task")
+    @field_validator("task", "context", "instructions")
     @classmethod
-    def _usable_task(cls, task: str) -> str:
+    def _usable_text(cls, text: str, field: ValidationInfo) -> str:
         try:
-            too_large = len(task) > MAX_TASK_BYTES or len(task.encode()) > MAX_TASK_BYTES
+            too_large = len(text) > MAX_TASK_BYTES or len(text.encode()) > MAX_TASK_BYTES
         except UnicodeEncodeError:
             raise ValueError("must be valid Unicode") from None
         if too_large:
             raise ValueError("is over the limit of 10 MB")
-        if not task.strip():
+        if field.field_name == "task" and not text.strip():
             raise ValueError("must not be blank")
-        return task
+        return text
 
     @field_validator("verify", mode="plain")
     @classmethod
@@ -145,11 +165,19 @@ class AgentExecutionOptions(Model):
         return {k: v for k, v in data.items() if v is not None or to_snake(str(k)) not in known}
 
 
-class RunOptions(TypedDict, total=False):
-    """The same options as keywords, for type checkers. A test keeps the two in step."""
+class UntypedRunOptions(TypedDict, total=False):
+    """All but `output_type`, which an overload of `execute` names to type the result."""
 
-    agent: str
+    agent: str | Path
     task: str
+    context: str | None
+    files: Sequence[str | Path] | None
+    instructions: str | None
+    follow: AgentExecutionResult | None
+    tools: Sequence[Callable[..., object]] | None
+    max_turns: int | None
+    workspace: str | Path | None
+    max_cost: float | None
     provider: Provider | None
     model: str | None
     base_url: str | None
@@ -172,6 +200,9 @@ class RunOptions(TypedDict, total=False):
     verify: Verifier | str | Path | Sequence[str | Path] | None
     attempts: int | None
 
+    outputType: Any
+    maxTurns: int | None
+    maxCost: float | None
     baseUrl: str | None
     maxTokens: int | None
     outputFormat: OutputFormat | None
@@ -185,6 +216,12 @@ class RunOptions(TypedDict, total=False):
     memoryDomain: str | None
     memoryTaskId: str | None
     memoryReflect: bool | None
+
+
+class RunOptions(UntypedRunOptions, total=False):
+    """The options as keywords, for type checkers. A test keeps them in step with the model."""
+
+    output_type: Any
 
 
 Options = AgentExecutionOptions | Mapping[str, Any]

@@ -1,15 +1,27 @@
 """The result of a run."""
 
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Generic, Self
 
 from pydantic import Field
+from typing_extensions import TypeVar
 
 from claude_flow._model import Model
 from claude_flow.errors import AgentError, ErrorKind
 from claude_flow.memory.lessons.models import Memory, Outcome
 
+Parsed = TypeVar("Parsed", default=Any)
 
-class AgentExecutionResult(Model):
+
+class ToolCall(Model):
+    """One call of a tool. With `error`, `result` is what the model was told went wrong."""
+
+    name: str
+    arguments: dict[str, Any]
+    result: str
+    error: bool = False
+
+
+class AgentExecutionResult(Model, Generic[Parsed]):
     """What came of a run. A failed run is a result too. Times are in milliseconds."""
 
     success: bool
@@ -43,6 +55,12 @@ class AgentExecutionResult(Model):
     rejections: list[str] = Field(default_factory=list)
     retry_after: int | None = None
     warnings: list[str] = Field(default_factory=list)
+    tool_calls: list[ToolCall] = Field(default_factory=list)
+    changes: str = ""
+    parsed: Parsed | None = Field(default=None, exclude=True)
+    prompt: str = Field(default="", exclude=True, repr=False)
+    conversation: list[tuple[str, str]] = Field(default_factory=list, exclude=True, repr=False)
+    """What was asked and answered up to this run and in it, for `follow`."""
     lessons: list[Memory] = Field(default_factory=list, exclude=True, repr=False)
 
     if TYPE_CHECKING:  # `Model` answers to these names at run time.
@@ -58,6 +76,7 @@ class AgentExecutionResult(Model):
         notesUsed = notes_used
         errorKind = error_kind
         exitCode = exit_code
+        toolCalls = tool_calls
         retryAfter = retry_after
 
     def raise_for_error(self) -> Self:

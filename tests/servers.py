@@ -31,7 +31,7 @@ class Raw(Quiet):
     """Answers with the server's `reply`: a status, headers, and chunks of bytes."""
 
     def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
+        self.body = json.loads(self.rfile.read(int(self.headers["content-length"])))
         self.server.seen.append(self)
         status, headers, chunks = self.server.reply
         self.send_response(status)

@@ -7,8 +7,10 @@ from claude_flow.agentic_flow.request import Request
 
 
 def run_agent(request: Request) -> tuple[list[str], str]:
-    """The arguments and the input: one message as it is, or with `--messages` several as JSON."""
-    several = len(request.messages) > 1
+    """The arguments and the input: a lone message as it is, or with `--structured` as JSON."""
+    more = {name: getattr(request, name) for name in ("instructions", "tools", "output", "effort")}
+    more = {name: value for name, value in more.items() if value}
+    structured = len(request.messages) > 1 or bool(more)
     # There is no `--task`, so a CLI that the adapter missed refuses to run and spends nothing.
     arguments = _flags(
         agent=request.agent,
@@ -19,11 +21,13 @@ def run_agent(request: Request) -> tuple[list[str], str]:
         output_format=request.output_format,
         system=request.system,
         reasoning=request.reasoning,
-        messages=several,
+        structured=structured,
         verbose=request.verbose,
         json=True,
     )
-    return arguments, json.dumps(request.messages) if several else request.messages[0]["content"]
+    if structured:
+        return arguments, json.dumps({"messages": request.messages} | more)
+    return arguments, request.messages[0]["content"]
 
 
 def worker() -> list[str]:

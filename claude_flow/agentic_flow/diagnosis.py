@@ -26,7 +26,7 @@ def diagnose(
     """None for a call that succeeded. `pinned` says that our own copy ran, on the Node on PATH."""
     last = reader.last
     if last and last.event == "done":
-        if reader.thinking.thought and not reader.text:
+        if reader.thinking.thought and not (reader.text or last.tool_calls):
             why = " before it reached the token limit" if last.truncated else ""
             return Failure("empty", f"The model thought, but gave no answer{why}.")
         return None

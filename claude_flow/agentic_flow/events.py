@@ -29,6 +29,14 @@ class Usage(Model):
     cost: NonNegativeFloat | None = None
 
 
+class RequestedCall(Model):
+    """A call of a tool, as the model made it. `arguments` should be JSON, but may be anything."""
+
+    id: str = ""
+    name: str
+    arguments: str = "{}"
+
+
 class Event(Model):
     """One line of the adapter's output. docs/architecture.md says which kind has which fields."""
 
@@ -37,6 +45,8 @@ class Event(Model):
     text: str = ""
     usage: Usage = Field(default_factory=Usage)
     truncated: bool = False
+    tool_calls: list[RequestedCall] = Field(default_factory=list)
+    turn: Any = None
     data: Any = None
     kind: ErrorKind = "crashed"
     message: str = ""

@@ -1,10 +1,11 @@
-"""`claude-flow demo`: a convention is learned from a failed check, then recalled."""
+"""`claude-flow demo`: a convention is learned and recalled, and a failing test is fixed."""
 
 import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
@@ -28,13 +29,20 @@ _STORY = (
     ),
     ("Explain what a rebase does in git", "An unrelated task, which has nothing to recall."),
 )
+_FIX = "Fix the failing test"
+_PROJECT = {
+    "totals.py": "def total(prices):\n    return int(sum(prices))\n",
+    "test_totals.py": (
+        "from totals import total\n\n\ndef test_total():\n    assert total([0.1, 0.2]) == 0.3\n"
+    ),
+}
 
 
 @click.command(cls=Command)
 @click.option("--provider", help="Use a real provider. Its usual prices apply.")
 @click.option("--model", help="The model to use with --provider.")
 def demo(provider: str | None, model: str | None) -> None:
-    """Watch an agent learn from a failed check. Needs no key."""
+    """Watch an agent learn from a failed check, and fix a test. Needs no key."""
     from claude_flow.cli.run_report import run_and_report
     from claude_flow.options import parse_options
 
@@ -60,6 +68,9 @@ def demo(provider: str | None, model: str | None) -> None:
             results.append(run_and_report(parse_options(options, memory | check), **arguments))
             if results[-1].error_kind not in (None, "verification"):
                 break
+        else:
+            if not provider:  # A real model's code is run only when the user asks for that.
+                results.append(_fix_a_test(Path(folder, "shop"), arguments))
     terminal.report(
         [result.to_dict() for result in results],
         "",
@@ -67,6 +78,21 @@ def demo(provider: str | None, model: str | None) -> None:
     )
     if not results[-1].success:
         sys.exit(1)
+
+
+def _fix_a_test(project: Path, arguments: dict[str, Any]) -> "AgentExecutionResult":
+    from claude_flow.cli.run_report import run_and_report
+    from claude_flow.options import parse_options
+
+    project.mkdir()
+    for name, text in _PROJECT.items():
+        (project / name).write_text(text)
+    terminal.say(
+        "", f'▶ coder: "{_FIX}"', "  With a workspace, the agent edits files. pytest is the check."
+    )
+    check = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    options = {"agent": "coder", "task": _FIX, "workspace": project, "verify": check, "attempts": 3}
+    return run_and_report(parse_options(options, {}), **arguments)
 
 
 @contextmanager
@@ -86,6 +112,15 @@ def _scripted_answer(request: "Request") -> "Response":
     """Follows the rule only when the prompt states it, so memory decides the outcome."""
     from claude_flow.testing import Response
 
+    if _FIX in request.prompt:
+        steps = [
+            Response.calling("read_file", path="totals.py"),
+            Response.calling(
+                "edit_file", path="totals.py", old="int(sum(prices))", new="round(sum(prices), 2)"
+            ),
+            Response("int() cut off the cents. The total is now rounded to two places."),
+        ]
+        return replace(steps[min(len(request.tool_results), 2)], tokens=None)
     text = "A rebase replays your commits on top of another branch."
     if table := re.search(r"table of (\w+)$", request.prompt):
         prefix = "shop_" if _RULE in request.prompt else ""

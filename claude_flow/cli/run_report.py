@@ -8,6 +8,7 @@ from claude_flow.cli.setup import ensure_installed
 from claude_flow.executor.blocking import PlanningExecutor
 from claude_flow.executor.run import run
 from claude_flow.hooks import HookPayload, PreAgentExecute
+from claude_flow.memory.lessons.teaching import gist_of
 from claude_flow.options import AgentExecutionOptions
 from claude_flow.process.deadline import Cancellation
 from claude_flow.process.runners import choose_runner
@@ -67,6 +68,10 @@ class _View:
             self.write(result.output)
         if self._last_written not in ("", "\n"):
             self.write("\n")
+        if result.changes:
+            self._status(result.changes.rstrip())
+            if not result.success:
+                terminal.note("The run failed, so its changes were undone.")
         if self._options.verbose and result.stderr:
             terminal.note(result.stderr)
         for warning in result.warnings:
@@ -78,12 +83,16 @@ class _View:
         self._learned(result)
 
     def _history(self, result: AgentExecutionResult) -> None:
+        for call in result.tool_calls:
+            arguments = terminal.one_line(" ".join(map(str, call.arguments.values())), 60)
+            self._status(f"🔧 {call.name} {arguments}{' (failed)' if call.error else ''}")
         if result.rules_used:
             self._status(f"📏 Sent {len(result.rules_used)} rules")
         if result.notes_used:
             self._status(f"📝 Used shared notes: {', '.join(map(str, result.notes_used))}")
         for number, feedback in enumerate(result.rejections[: result.attempts - 1], 1):
-            self._status(f"🔁 Attempt {number} was rejected: {terminal.one_line(feedback, 200)}")
+            why = gist_of(feedback) if self._options.workspace else feedback
+            self._status(f"🔁 Attempt {number} was rejected: {terminal.one_line(why, 200)}")
 
     def _learned(self, result: AgentExecutionResult) -> None:
         for lesson in result.lessons:

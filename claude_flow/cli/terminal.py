@@ -83,12 +83,12 @@ def table(data: object, headings: Sequence[str], rows: Sequence[Sequence[object]
 
 
 class Progress:
-    """A spinner with the time taken, on stderr, when that is a terminal."""
+    """A spinner or a bar, with the time taken, on stderr, when that is a terminal."""
 
     def __init__(self) -> None:
         self._spinner: rich.progress.Progress | None = None
 
-    def start(self, message: str) -> None:
+    def start(self, message: str, total: int | None = None) -> None:
         self.stop()
         if not sys.stderr.isatty():
             return
@@ -98,13 +98,18 @@ class Progress:
         self._spinner = progress.Progress(
             progress.SpinnerColumn(),
             progress.TextColumn("{task.description}", markup=False),
+            *([progress.BarColumn(), progress.MofNCompleteColumn()] if total else []),
             progress.TimeElapsedColumn(),
             console=Console(stderr=True),
             transient=True,
             redirect_stdout=False,
         )
-        self._spinner.add_task(safe(message), total=None)
+        self._spinner.add_task(safe(message), total=total)
         self._spinner.start()
+
+    def advance(self) -> None:
+        if self._spinner:
+            self._spinner.advance(self._spinner.task_ids[0])
 
     def stop(self) -> None:
         if self._spinner:

@@ -3,17 +3,20 @@
 import asyncio
 import functools
 import sys
-from collections.abc import Callable, Coroutine, Mapping
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator, Iterable, Mapping
+from concurrent.futures import Future, wait
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, overload
 
 from claude_flow._files import StrPath
+from claude_flow.executor.batch.lazy import Numbered
 from claude_flow.executor.blocking import AgentExecutor, PlanningExecutor
 from claude_flow.executor.interruption import with_result
 from claude_flow.executor.streams import WIND_DOWN_SECONDS, AsyncStream, beside_loop
 from claude_flow.hooks import HooksManager
-from claude_flow.options import Backend, Options, RunOptions
+from claude_flow.options import Backend, Options, RunOptions, UntypedRunOptions
 from claude_flow.process.deadline import Cancellation, cancellation
 from claude_flow.process.runners import CommandSpec, Runner
+from claude_flow.result import AgentExecutionResult
 from claude_flow.settings.manager import ProviderManager
 
 P = ParamSpec("P")
@@ -26,6 +29,16 @@ def _exit_under_way() -> BaseException | None:
     while error and not isinstance(error, SystemExit | KeyboardInterrupt):
         error = error.__context__
     return error
+
+
+def _close_after(step: Future[Any], results: Generator[Numbered, None, None]) -> None:
+    wait([step])
+    results.close()
+
+
+def _execute(executor: AgentExecutor, options: Options | None, more: Any) -> AgentExecutionResult:
+    result: AgentExecutionResult = executor.execute(options, **more)
+    return result
 
 
 def _awaitable(
@@ -87,6 +100,45 @@ class AsyncAgentExecutor:
         """Iterate over the answer as it arrives, then read `.result`. Takes what `execute` does."""
         return AsyncStream(self._executor.plan(options, more))
 
+    @overload
+    async def execute(
+        self,
+        options: Options | None = None,
+        /,
+        *,
+        output_type: type[T],
+        **more: Unpack[UntypedRunOptions],
+    ) -> AgentExecutionResult[T]: ...
+
+    @overload
+    async def execute(
+        self, options: Options | None = None, /, **more: Unpack[RunOptions]
+    ) -> AgentExecutionResult: ...
+
+    async def execute(self, options: Options | None = None, /, **more: Any) -> AgentExecutionResult:
+        """Run an agent, as `AgentExecutor.execute` does."""
+        return await self._execute(options, more)
+
+    async def iter_many(
+        self,
+        items: Iterable[Options],
+        concurrency: int = 4,
+        *,
+        max_cost: float | None = None,
+        checkpoint: StrPath | None = None,
+    ) -> AsyncGenerator[Numbered, None]:
+        """`AgentExecutor.iter_many` for `async for`. `items` is read on another thread."""
+        batch = self._executor.batch(concurrency, max_cost, checkpoint)
+        results = batch.results(items)
+        step = beside_loop(lambda: next(results, None))
+        try:
+            while numbered := await asyncio.shield(asyncio.wrap_future(step)):
+                yield numbered
+                step = beside_loop(lambda: next(results, None))
+        finally:
+            batch.cancel.set()
+            await asyncio.wrap_future(beside_loop(lambda: _close_after(step, results)))
+
     async def __aenter__(self) -> Self:
         return self
 
@@ -94,7 +146,8 @@ class AsyncAgentExecutor:
         await self.close()
 
     close = _awaitable(AgentExecutor.close)
-    execute = _awaitable(AgentExecutor.execute)
+    _execute = _awaitable(_execute)
+    iterMany = iter_many
     feedback = _awaitable(AgentExecutor.feedback)
     execute_many = executeMany = _awaitable(AgentExecutor.execute_many)
     list_agents = listAgents = _awaitable(AgentExecutor.list_agents)

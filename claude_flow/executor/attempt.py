@@ -1,14 +1,17 @@
-"""One try at the task: ask the model, then judge its answer."""
+"""One try at the task: ask the model, run the tools that it calls, then judge its answer."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from claude_flow.agentic_flow.events import OnText, Reply
-from claude_flow.agentic_flow.request import Request
+from claude_flow.agentic_flow.request import Message, ToolResult
 from claude_flow.errors import AgentError, Failure
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.interruption import Interruption
+from claude_flow.executor.job import Job
 from claude_flow.executor.json_answer import as_json
+from claude_flow.result import ToolCall
 
 INTERRUPTED = Failure("cancelled", "Interrupted.")
 _REJECTIONS = ("empty", "invalid_output", "verification")
@@ -18,17 +21,18 @@ _REJECTIONS = ("empty", "invalid_output", "verification")
 class Attempt:
     """What came of one try. Without a failure, its answer was accepted."""
 
-    request: Request
-    reply: Reply
-    output: str
-    failure: Failure | None
+    messages: Sequence[Message]
+    """All that the model was sent, with its own calls of tools."""
+    reply: Reply = field(default_factory=Reply)
+    output: str = ""
+    failure: Failure | None = None
+    parsed: Any = None
     verified: bool | None = None
     """The check's verdict, if it gave one."""
+    tool_calls: Sequence[ToolCall] = ()
     warnings: Sequence[str] = ()
-
-    @property
-    def prompt(self) -> str:
-        return self.request.messages[-1]["content"]
+    turns: int = 0
+    """How many times the model was asked. With none, the budget left no room for a try."""
 
     @property
     def rejection(self) -> str | None:
@@ -40,29 +44,81 @@ Check = Callable[[Attempt], tuple[bool, str]]
 
 
 def attempt(
-    request: Request,
+    job: Job,
+    messages: Sequence[Message],
     calls: ModelCalls,
     check: Check | None,
     on_text: OnText | None,
     interruption: Interruption,
 ) -> Attempt:
-    received: list[str] = []
-    asked: Attempt | None = None
+    latest, received = Attempt(messages), list[str]()
     with interruption:
+        try:
+            for step in _converse(job, latest, calls, on_text, received):
+                latest = step
+            for step in () if latest.failure else _judge(job, latest, check):
+                latest = step
+        except AgentError as error:
+            return replace(latest, failure=error.failure)
+        return latest
+    return replace(latest, output=latest.output or "".join(received), failure=INTERRUPTED)
+
+
+def _converse(
+    job: Job, now: Attempt, calls: ModelCalls, on_text: OnText | None, received: list[str]
+) -> Iterator[Attempt]:
+    """The tool loop. It yields the attempt after each step, in case the next one fails."""
+    while True:
+        request, warnings = calls.request(now.messages)
+        yield (
+            now := replace(now, output="", turns=now.turns + 1, warnings=(*now.warnings, *warnings))
+        )
         reply = calls.ask(request, on_text, received)
-        asked = Attempt(request, reply, reply.text, reply.failure, warnings=reply.warnings)
-        return asked if asked.failure else _judged(asked, check)
-    return replace(asked or Attempt(request, Reply(), "".join(received), None), failure=INTERRUPTED)
+        failure = None if _ends_work_in_silence(job, reply) else reply.failure
+        all_warnings = (*now.warnings, *reply.warnings)
+        yield (
+            now := replace(
+                now, reply=reply, output=reply.text, failure=failure, warnings=all_warnings
+            )
+        )
+        if failure or not reply.last.tool_calls:
+            return
+        if reply.last.truncated:
+            raise AgentError(
+                "A tool call was cut off at the token limit. Raise max_tokens.", "too_large"
+            )
+        if now.turns == job.options.max_turns:
+            raise AgentError(
+                f"The model was still calling tools after {now.turns} turns.", "turn_limit"
+            )
+
+        results: list[ToolResult] = []
+        for call in reply.last.tool_calls:
+            if stopped := calls.deadline.reached():
+                raise AgentError(calls.deadline.describe(stopped), stopped)
+            done = job.toolbox.run(call, calls.deadline)
+            content = done.result or "(No output.)"  # Providers refuse an empty one.
+            results.append(
+                {"id": call.id, "name": call.name, "content": content, "error": done.error}
+            )
+            yield (now := replace(now, tool_calls=(*now.tool_calls, done)))
+        asked: Message = {"role": "assistant", "content": reply.text, "turn": reply.last.turn}
+        answered: Message = {"role": "user", "content": "", "results": results}
+        now = replace(now, messages=(*now.messages, asked, answered))
 
 
-def _judged(tried: Attempt, check: Check | None) -> Attempt:
-    try:
-        if tried.request.output_format == "json":
-            tried = replace(tried, output=as_json(tried.output))
-        if check is None:
-            return tried
+def _ends_work_in_silence(job: Job, reply: Reply) -> bool:
+    """A model that has changed files may have nothing more to say. The change is its answer."""
+    is_silent = reply.failure and reply.failure.kind == "empty" and not reply.last.truncated
+    return bool(is_silent and job.workspace and job.workspace.journal.diff())
+
+
+def _judge(job: Job, tried: Attempt, check: Check | None) -> Iterator[Attempt]:
+    if job.wants_json:
+        yield (tried := replace(tried, output=as_json(tried.output)))
+    if job.output_shape:
+        yield (tried := replace(tried, parsed=job.output_shape.parse(tried.output)))
+    if check:
         passed, feedback = check(tried)
-    except AgentError as error:
-        return replace(tried, failure=error.failure)
-    rejection = Failure("verification", feedback or "The check rejected the answer.")
-    return replace(tried, verified=passed, failure=None if passed else rejection)
+        rejection = Failure("verification", feedback or "The check rejected the answer.")
+        yield replace(tried, verified=passed, failure=None if passed else rejection)

@@ -1,8 +1,8 @@
 """`AgentExecutor`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, Self, TypedDict, Unpack
+from typing import Any, Literal, Self, TypedDict, TypeVar, Unpack, overload
 
 from claude_flow._files import StrPath
 from claude_flow._model import Model, checked
@@ -10,7 +10,9 @@ from claude_flow.agentic_flow.catalogue import AgentInfo
 from claude_flow.agentic_flow.client import AgenticFlow
 from claude_flow.agentic_flow.pool import pool
 from claude_flow.errors import InvalidInputError
-from claude_flow.executor import batch, remembering
+from claude_flow.executor import remembering
+from claude_flow.executor.batch import eager
+from claude_flow.executor.batch.lazy import LazyBatch, Numbered
 from claude_flow.executor.job import Job, Planner
 from claude_flow.executor.memory_switch import MemorySwitch, RunMemory
 from claude_flow.executor.run import run
@@ -19,13 +21,14 @@ from claude_flow.hooks import HooksManager
 from claude_flow.memory.files import close_shared
 from claude_flow.memory.lessons import teaching
 from claude_flow.memory.lessons.models import Consolidation, Memory, MemoryStats, Trajectory
-from claude_flow.options import Backend, Options, RunOptions, parse_options
+from claude_flow.options import Backend, Options, RunOptions, UntypedRunOptions, parse_options
 from claude_flow.process.deadline import current_cancellation
 from claude_flow.process.runners import CommandSpec, Runner, split_command
 from claude_flow.result import AgentExecutionResult
 from claude_flow.settings.config import ReasoningBankConfig
 from claude_flow.settings.manager import ProviderManager
 
+T = TypeVar("T")
 Source = Literal["all", "package", "local"]
 
 
@@ -75,9 +78,22 @@ class AgentExecutor:
         flow = AgenticFlow(args, runner, folder, env)
         self._planner = Planner(flow, settings, hooks_manager, MemorySwitch(flow, memory_backend))
 
+    @overload
+    def execute(
+        self,
+        options: Options | None = None,
+        /,
+        *,
+        output_type: type[T],
+        **more: Unpack[UntypedRunOptions],
+    ) -> AgentExecutionResult[T]: ...
+
+    @overload
     def execute(
         self, options: Options | None = None, /, **more: Unpack[RunOptions]
-    ) -> AgentExecutionResult:
+    ) -> AgentExecutionResult: ...
+
+    def execute(self, options: Options | None = None, /, **more: Any) -> AgentExecutionResult:
         """Run an agent. Raises only for invalid options: a failed run is a result.
 
         Args:
@@ -95,10 +111,28 @@ class AgentExecutor:
             options: The options of each run. All are validated before any is run.
             concurrency: How many run at once.
         """
-        if not isinstance(concurrency, int) or concurrency < 1:
-            raise InvalidInputError("concurrency must be a whole number, 1 or more.")
-        jobs = batch.plan_all(self._planner, options)
-        return batch.run_all(jobs, concurrency, current_cancellation())
+        _check_concurrency(concurrency)
+        jobs = eager.plan_all(self._planner, options)
+        return eager.run_all(jobs, concurrency, current_cancellation())
+
+    def iter_many(
+        self,
+        items: Iterable[Options],
+        concurrency: int = 4,
+        *,
+        max_cost: float | None = None,
+        checkpoint: StrPath | None = None,
+    ) -> Generator[Numbered, None, None]:
+        """Run any number, and yield each item's index and result as it finishes.
+
+        Args:
+            items: The options of each run, taken as they are needed. A mapping may also have an
+                `id`, and an `expected` answer to check against and to teach.
+            concurrency: How many run at once.
+            max_cost: US dollars. No item starts that is likely to take the total past this.
+            checkpoint: A file for the results. Items that it holds already are not run again.
+        """
+        return self._batch(concurrency, max_cost, checkpoint).results(items)
 
     def stream(self, options: Options | None = None, /, **more: Unpack[RunOptions]) -> Stream:
         """Iterate over the answer as it arrives, then read `.result`. Takes what `execute` does."""
@@ -212,6 +246,7 @@ class AgentExecutor:
         self.close()
 
     executeMany = execute_many
+    iterMany = iter_many
     listAgents = list_agents
     getAgentInfo = get_agent_info
     initializeMemory = initialize_memory
@@ -219,6 +254,15 @@ class AgentExecutor:
     learnFromExecution = learn_from_execution
     consolidateMemories = consolidate_memories
     getMemoryStats = get_memory_stats
+
+    def _batch(
+        self, concurrency: int, max_cost: float | None, checkpoint: StrPath | None
+    ) -> LazyBatch:
+        _check_concurrency(concurrency)
+        if max_cost is not None and not (isinstance(max_cost, int | float) and max_cost >= 0):
+            raise InvalidInputError("max_cost must be a number, 0 or more.")
+        path = self._planner.flow.cwd / checkpoint if checkpoint else None
+        return LazyBatch(self._planner, concurrency, max_cost, path)
 
     def _config(self) -> ReasoningBankConfig:
         return self._planner.settings.get_config().reasoningbank
@@ -232,3 +276,13 @@ class PlanningExecutor(AgentExecutor):
 
     def plan(self, options: Options | None, more: Mapping[str, Any]) -> Job:
         return self._planner.plan(parse_options(options, more))
+
+    def batch(
+        self, concurrency: int, max_cost: float | None, checkpoint: StrPath | None
+    ) -> LazyBatch:
+        return self._batch(concurrency, max_cost, checkpoint)
+
+
+def _check_concurrency(concurrency: object) -> None:
+    if not isinstance(concurrency, int) or concurrency < 1:
+        raise InvalidInputError("concurrency must be a whole number, 1 or more.")

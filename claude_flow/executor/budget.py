@@ -40,13 +40,15 @@ def list_price(provider: str, model: str, usage: Usage) -> float | None:
 class Budget:
     """The running total of one run."""
 
-    def __init__(self, target: Target, settings: Optimization) -> None:
+    def __init__(self, target: Target, settings: Optimization, max_cost: float | None) -> None:
         self.tokens: int | None = None
         self.cost: float | None = None
         self._target, self._last_cost = target, 0.0
-        self._cap = settings.max_cost_per_task
+        self._cap = settings.max_cost_per_task if max_cost is None else max_cost
+        self.cap_name = "maxCostPerTask" if max_cost is None else "max_cost"
         # The default cap stops further calls. Only a cap that the user set can refuse the first.
-        self._strict = self._cap is not None and "max_cost_per_task" in settings.model_fields_set
+        is_chosen = max_cost is not None or "max_cost_per_task" in settings.model_fields_set
+        self._strict = self._cap is not None and is_chosen
 
     def load_prices(self) -> None:
         """The first time, this takes about as long as starting Node."""
@@ -86,9 +88,11 @@ class Budget:
 
     def warning(self) -> str | None:
         if self._cap is not None and (self.cost or 0) > self._cap:
-            return f"The run cost ${self.cost:.4f}, more than maxCostPerTask (${self._cap:g})."
+            return f"The run cost ${self.cost:.4f}, more than {self.cap_name} (${self._cap:g})."
         if self._strict and self.tokens and self.cost is None:
-            return f"No price is known for {self._target.model}, so maxCostPerTask was not applied."
+            return (
+                f"No price is known for {self._target.model}, so {self.cap_name} was not applied."
+            )
         return None
 
     def _price(self, usage: Usage) -> float | None:
@@ -96,5 +100,5 @@ class Budget:
         return 0.0 if target.is_free else list_price(target.provider, target.model, usage)
 
     def _refusal(self, subject: str) -> AgentError:
-        message = f"{subject} would pass optimization.maxCostPerTask (${self._cap:g})."
+        message = f"{subject} would pass {self.cap_name} (${self._cap:g})."
         return AgentError(message, "cost_limit")

@@ -15,6 +15,7 @@ from claude_flow.executor.job import Job
 from claude_flow.executor.json_answer import as_json
 from claude_flow.known_models import THINKING_MAX_TOKENS
 from claude_flow.process.deadline import Deadline
+from claude_flow.tools import workspace
 
 _CONSULTATION_TOKENS = 1024
 log = logging.getLogger("claude_flow")
@@ -24,8 +25,8 @@ class ModelCalls:
     """Each method raises `AgentError` if the budget leaves no room for its call."""
 
     def __init__(self, job: Job, deadline: Deadline) -> None:
-        self.budget = Budget(job.target, job.config.optimization)
-        self._job, self._deadline = job, deadline
+        self.budget = Budget(job.target, job.config.optimization, job.options.max_cost)
+        self._job, self.deadline = job, deadline
 
     def request(self, messages: Sequence[Message]) -> tuple[Request, list[str]]:
         """The run's options as a request, and a warning for each that had to give way."""
@@ -37,10 +38,22 @@ class ModelCalls:
         wanted = options.max_tokens or self._room(None)
         request = self._request(messages, wanted)
         if request.max_tokens != wanted:
-            warnings.append(f"maxCostPerTask limits the answer to {request.max_tokens} tokens.")
-        return replace(
-            request, temperature=temperature, output_format=options.output_format
-        ), warnings
+            warnings.append(
+                f"{self.budget.cap_name} limits the answer to {request.max_tokens} tokens."
+            )
+        job = self._job
+        instructions = [options.instructions, workspace.INSTRUCTIONS if job.workspace else None]
+        uses_tools = bool(job.toolbox.specs)
+        request = replace(
+            request,
+            temperature=temperature,
+            output_format="json" if job.wants_json else options.output_format,
+            instructions="\n\n".join(filter(None, instructions)) or None,
+            tools=job.toolbox.specs or None,
+            output=job.output_shape.for_request if job.output_shape else None,
+            effort=target.traits.effort_with_tools if uses_tools and request.reasoning else None,
+        )
+        return request, warnings
 
     def ask(self, request: Request, on_text: OnText | None, received: list[str]) -> Reply:
         """With retries, if the run wants them. `received` follows the latest call's text."""
@@ -59,7 +72,7 @@ class ModelCalls:
             return not repeats_text and self.budget.has_room()
 
         retries = self._job.options.retry_on_error
-        return with_retries(call, self._deadline, may_retry) if retries else call()
+        return with_retries(call, self.deadline, may_retry) if retries else call()
 
     def consult(self, system: str, prompt: str) -> str:
         """One extra call for a JSON reply. Raises if none comes."""
@@ -75,7 +88,9 @@ class ModelCalls:
         self, messages: Sequence[Message], max_tokens: int | None, system: str | None = None
     ) -> Request:
         options, target = self._job.options, self._job.target
-        text = "".join([system or "", *(message["content"] for message in messages)])
+        text = "".join(
+            [system or "", *(each["content"] + str(each.get("results", "")) for each in messages)]
+        )
         return Request(
             options.agent,
             target.provider,
@@ -89,9 +104,11 @@ class ModelCalls:
 
     def _call(self, request: Request, on_text: OnText | None) -> Reply:
         job, budget = self._job, self.budget
+        if job.pace:
+            job.pace.wait(self.deadline)
         with span("chat", request.model, request.provider, request.model) as record:
             reply = job.flow.ask(
-                request, job.target.access, self._deadline, on_text, budget.load_prices
+                request, job.target.access, self.deadline, on_text, budget.load_prices
             )
             usage, kind = reply.last.usage, reply.failure and reply.failure.kind
             ending = "error" if kind else "length" if reply.last.truncated else "stop"
@@ -106,6 +123,8 @@ class ModelCalls:
                 }
             )
         budget.add(usage)
+        if kind == "rate_limit" and job.pace:
+            job.pace.hold(reply.last.retry_after)
         log.debug("%s: %s answered with %s (%r)", job.task_id, request.model, kind or ending, usage)
         if reply.failure and reply.last.status == HTTPStatus.NOT_FOUND:
             return replace(reply, failure=self._with_origin(reply.failure))

@@ -5,13 +5,19 @@ from dataclasses import dataclass
 
 from claude_flow.agentic_flow.access import PROVIDERS, Access, find_access
 from claude_flow.agentic_flow.client import AgenticFlow
+from claude_flow.agentic_flow.request import Message
 from claude_flow.errors import Failure, InvalidInputError, SettingsError
+from claude_flow.executor.material import earlier_turns, material
 from claude_flow.executor.memory_switch import MemorySwitch, RunMemory
+from claude_flow.executor.output_shape import OutputShape, shape_of
+from claude_flow.executor.pace import Pace
 from claude_flow.hooks import HooksManager
 from claude_flow.known_models import DEFAULT_MODELS, ONNX_MODEL, Traits, traits_of
 from claude_flow.options import AgentExecutionOptions
 from claude_flow.settings.config import ExecutionConfig
 from claude_flow.settings.manager import ProviderManager
+from claude_flow.tools.functions import Toolbox
+from claude_flow.tools.workspace import Workspace
 
 _NEED_NO_KEY = ("ollama", "onnx")
 
@@ -42,6 +48,19 @@ class Job:
     task_id: str
     refusal: Failure | None
     """Why the settings forbid this run."""
+    material: str
+    """The caller's context and files."""
+    earlier: list[Message]
+    """The conversation that this run follows."""
+    toolbox: Toolbox
+    workspace: Workspace | None
+    output_shape: OutputShape | None
+    pace: Pace | None = None
+    """Shared by the runs of a batch."""
+
+    @property
+    def wants_json(self) -> bool:
+        return self.options.output_format == "json" or self.output_shape is not None
 
 
 @dataclass(frozen=True)
@@ -55,20 +74,42 @@ class Planner:
 
     def plan(self, options: AgentExecutionOptions, *, sticky: bool = True) -> Job:
         """With `sticky`, a job that turns memory on leaves it on for later ones."""
-        config, target, problem = self.settle(options)
+        config, target, problem = self._settle(options)
+        workspace = self._workspace(options)
+        toolbox = Toolbox([*options.tools, *(workspace.tools if workspace else ())])
+        if toolbox.specs and target.provider == "onnx":
+            raise InvalidInputError("tools: onnx cannot call tools.")
+        shape = None if options.output_type is None else shape_of(options.output_type)
+        if shape and options.output_format not in (None, "json"):
+            raise InvalidInputError(
+                "output_type needs JSON, so it cannot go with that output_format."
+            )
+        context = material(options, self.flow.cwd)
         memory = self.memory.for_run(options, config.reasoningbank, sticky=sticky)
         return Job(
-            options,
-            config,
-            target,
-            self.flow,
-            self.hooks,
-            None if problem else memory,
-            options.memory_task_id or f"task-{uuid.uuid4().hex[:12]}",
-            Failure("config", problem) if problem else None,
+            options=options,
+            config=config,
+            target=target,
+            flow=self.flow,
+            hooks=self.hooks,
+            memory=None if problem else memory,
+            task_id=options.memory_task_id or f"task-{uuid.uuid4().hex[:12]}",
+            refusal=Failure("config", problem) if problem else None,
+            material=context,
+            earlier=earlier_turns(options.follow),
+            toolbox=toolbox,
+            workspace=workspace,
+            output_shape=shape,
         )
 
-    def settle(self, options: AgentExecutionOptions) -> tuple[ExecutionConfig, Target, str | None]:
+    def _workspace(self, options: AgentExecutionOptions) -> Workspace | None:
+        if options.workspace is None:
+            return None
+        if not (folder := self.flow.cwd / options.workspace).is_dir():
+            raise InvalidInputError(f"workspace: {folder} is not a folder.")
+        return Workspace(folder)
+
+    def _settle(self, options: AgentExecutionOptions) -> tuple[ExecutionConfig, Target, str | None]:
         """The settings, the model, and any reason not to run. Raises for invalid options."""
         try:
             config, problem = self.settings.get_config(), None

@@ -7,14 +7,13 @@ from dataclasses import dataclass, field
 from pydantic import ValidationError
 
 from claude_flow._model import explain
-from claude_flow.executor.attempt import Attempt
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.job import Job
 from claude_flow.executor.memory_switch import RunMemory
 from claude_flow.executor.reflection import distil, judge
-from claude_flow.executor.solve import Solution
+from claude_flow.executor.solve import Solution, own_words
 from claude_flow.memory import prompt
-from claude_flow.memory.lessons import teaching
+from claude_flow.memory.lessons import account, teaching
 from claude_flow.memory.lessons.models import Learned, Memory, Trajectory
 from claude_flow.memory.lessons.recall import RULE_BUDGET, Rules
 from claude_flow.memory.notes.note import MemoryEntry
@@ -86,7 +85,9 @@ def recall(job: Job, deadline: Deadline) -> Recalled:
         )
     counts = len(lessons), len(rules.sent), len(notes)
     log.debug("%s: recalled %d lessons, %d rules and %d notes", job.task_id, *counts)
-    return Recalled(prompt.recall(stored_task, lessons, notes, rules.sent), warnings)
+    needs_only_its_task = not (job.material or job.earlier or job.toolbox.specs)
+    shown = prompt.recall(stored_task, lessons, notes, rules.sent, as_turns=needs_only_its_task)
+    return Recalled(shown, warnings)
 
 
 def learn(
@@ -107,9 +108,14 @@ def learn(
         if not options.memory_learning:
             return Learning(warnings=warnings)
         with _AsWarning("Writing notes", warnings):
+            stored_id = job.memory.file.lessons.stored_task_id(run.task_id)
             # Not if a person's lesson for the task stood against the check.
-            if run.verified and learned.lessons and learned.lessons[0].outcome == run.outcome:
-                rejected = [pair for pair in _rejected(job, solution) if pair[1] in run.corrections]
+            if run.verified and learned.lessons and learned.lessons[0].task_id == stored_id:
+                rejected = [
+                    pair
+                    for pair in _rejected(job, recalled, solution)
+                    if pair[1] in run.corrections
+                ]
                 job.memory.file.notes.record(run, learned.lessons[0].id, rejected)
         with _AsWarning("Consolidation", warnings):
             count_task(job.memory, job.config.reasoningbank, options.memory_consolidate_every)
@@ -127,8 +133,15 @@ def count_task(memory: RunMemory, config: ReasoningBankConfig, every: int | None
 
 def _trajectory(job: Job, recalled: Recalled, solution: Solution, duration: int) -> Trajectory:
     options, failure, best = job.options, solution.failure, solution.best
-    rejected = _rejected(job, solution)
-    answer = _own_words(best.output, best, options.task) if best else ""
+    rejected = _rejected(job, recalled, solution)
+    answer = own_words(best.output, job, recalled.prompt, solution.attempts[:-1]) if best else ""
+    error = failure.message if failure else None
+    if rejected and failure:
+        # After a rejection, text that never got a verdict is not what went wrong.
+        answer = rejected[-1][0]
+        error = rejected[-1][1] if failure.kind == "verification" else error
+    if job.workspace and (changes := job.workspace.journal.diff()):
+        answer = account.CHANGE + changes
     facts = Trajectory(
         task_id=job.task_id,
         agent=options.agent,
@@ -137,31 +150,27 @@ def _trajectory(job: Job, recalled: Recalled, solution: Solution, duration: int)
         provider=job.target.provider,
         model=job.target.model,
         duration=duration,
-        # After a rejection, text that never got a verdict is not what went wrong.
-        answer=rejected[-1][0] if rejected and failure else answer,
+        answer=answer,
         success=failure is None,
         verified=solution.was_checked,
-        error=failure.message if failure else None,
+        error=error,
         error_kind=failure.kind if failure else None,
         corrections=[why for _, why in rejected],
+        rejected={why: answer for answer, why in rejected} if not job.workspace else {},
         used=[each.id for each in (*recalled.prompt.lessons, *recalled.prompt.rules)],
     )
     truncated = bool(best and best.reply.last.truncated)
     return teaching.assess(facts, truncated=truncated, learning=options.memory_learning)
 
 
-def _rejected(job: Job, solution: Solution) -> list[tuple[str, str]]:
-    """Each rejected answer and why, less whatever they repeat of our own prompt."""
-    task = job.options.task
-    return [
-        (
-            _own_words(each.output, each, task),
-            _own_words(each.rejection, each, task),
-        )
-        for each in solution.attempts
-        if each.rejection
-    ]
-
-
-def _own_words(words: str, attempt: Attempt, task: str) -> str:
-    return prompt.without_echo(words, attempt.prompt, task)
+def _rejected(job: Job, recalled: Recalled, solution: Solution) -> list[tuple[str, str]]:
+    """Each rejected answer and why, as they are to be learned."""
+    pairs = []
+    for number, each in enumerate(solution.attempts):
+        if each.rejection:
+            earlier = solution.attempts[:number]
+            answer, why = (
+                own_words(w, job, recalled.prompt, earlier) for w in (each.output, each.rejection)
+            )
+            pairs.append((answer, teaching.gist_of(why) if job.workspace else why))
+    return pairs

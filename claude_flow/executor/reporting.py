@@ -1,11 +1,15 @@
 """The records of a run's steps, put together as its result."""
 
+from collections.abc import Sequence
+
+from claude_flow._conversation import as_one_prompt
 from claude_flow.agentic_flow.access import redact
 from claude_flow.agentic_flow.events import Reply
 from claude_flow.executor.budget import Budget
 from claude_flow.executor.job import Job
 from claude_flow.executor.remembering import Learning, Recalled
 from claude_flow.executor.solve import Solution
+from claude_flow.memory.prompt import compose
 from claude_flow.result import AgentExecutionResult
 
 
@@ -16,6 +20,7 @@ def build_result(
     learning: Learning,
     budget: Budget,
     duration: int,
+    more_warnings: Sequence[str] = (),
 ) -> AgentExecutionResult:
     best, failure = solution.best, solution.failure
     reply = solution.attempts[-1].reply if solution.attempts else Reply()
@@ -26,11 +31,21 @@ def build_result(
         budget.warning(),
         "The answer stopped at the token limit." if reply.last.truncated and not failure else None,
         *learning.warnings,
+        *more_warnings,
     ]
     lead = "Verification failed: " if failure and failure.kind == "verification" else ""
+    output, sent = best.output if best else "", solution.attempts[-1].messages if best else []
+    said = [each["content"] for each in sent if not ("results" in each or "turn" in each)]
+    before = [each["content"] for each in job.earlier]
+    conversation = list(zip(before[::2], before[1::2], strict=True))
     return AgentExecutionResult(
         success=failure is None,
-        output=best.output if best else "",
+        output=output,
+        parsed=best.parsed if best else None,
+        prompt=as_one_prompt(said) if said else "",
+        conversation=[*conversation, (compose(job.options.task, job.material), output)],
+        tool_calls=[call for each in solution.attempts for call in each.tool_calls],
+        changes=job.workspace.journal.diff() if job.workspace else "",
         error=lead + redact(failure.message, job.target.access.variables) if failure else None,
         error_kind=failure.kind if failure else None,
         agent=job.options.agent,
@@ -42,7 +57,7 @@ def build_result(
         duration=duration,
         exit_code=reply.exit_code,
         stderr=reply.stderr,
-        truncated=reply.last.truncated,
+        truncated=reply.last.truncated and bool(output),
         retry_after=round(reply.last.retry_after * 1000) or None,
         verified=best.verified if best else None,
         attempts=len(solution.attempts),

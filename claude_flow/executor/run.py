@@ -48,16 +48,19 @@ def _run(
         )
         return verify.check(job, candidate, deadline)
 
-    with interruption:
-        recalled = recall(job, deadline)
-        if refusal := _announce(job, recalled, deadline) or job.refusal:
-            solution = Solution(failure=refusal)
-        else:
-            solution = solve(job, recalled.prompt, calls, check, on_text, interruption)
+    try:
+        with interruption:
+            recalled = recall(job, deadline)
+            if refusal := _announce(job, recalled, deadline) or job.refusal:
+                solution = Solution(failure=refusal)
+            else:
+                solution = solve(job, recalled.prompt, calls, check, on_text, interruption)
+    finally:
+        left = job.workspace.journal.undo() if job.workspace and solution.failure else []
     duration = _elapsed(deadline)
     with interruption:
         learning = learn(job, recalled, solution, calls, duration)
-    result = build_result(job, recalled, solution, learning, calls.budget, duration)
+    result = build_result(job, recalled, solution, learning, calls.budget, duration, left)
     with interruption:
         if failure := _conclude(job, result, cancel):
             log.warning("%s", failure.message)

@@ -1,13 +1,13 @@
 """Trying until an answer passes, or the attempts, the time or the money run out."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from claude_flow.agentic_flow.events import OnText
-from claude_flow.agentic_flow.request import assistant, user
-from claude_flow.errors import AgentError, Failure
+from claude_flow.agentic_flow.request import Message, assistant, user
+from claude_flow.errors import Failure
 from claude_flow.executor.attempt import Attempt, attempt
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.interruption import Interruption
@@ -30,7 +30,9 @@ class Solution:
     @property
     def best(self) -> Attempt | None:
         """The last attempt, unless an outage left it with no text: then the rejected one before."""
-        answered = [each for each in self.attempts if each.output or each.rejection]
+        answered = [
+            each for each in self.attempts if each.output or each.rejection or not each.failure
+        ]
         return (answered or self.attempts)[-1] if self.attempts else None
 
     @property
@@ -52,24 +54,18 @@ def solve(
 ) -> Solution:
     options, solution = job.options, Solution()
     # Text that may yet be replaced or unwrapped is held back.
-    live = on_text if options.attempts == 1 and options.output_format != "json" else None
-
-    turns = [
-        turn for each in recalled.examples for turn in (user(each.task), assistant(each.answer))
-    ]
+    is_final = options.attempts == 1 and not (job.wants_json or job.toolbox.specs)
+    live = on_text if is_final else None
 
     def check_after(earlier: Solution, latest: Attempt) -> tuple[bool, str]:
         return check(earlier.after(latest))
 
     for number in range(1, options.attempts + 1):
-        try:
-            request, warnings = calls.request([*turns, user(_prompt(job, recalled, solution))])
-        except AgentError as error:
-            solution = replace(solution, failure=error.failure)
-            break
         judge = partial(check_after, solution) if options.verify else None
-        latest = attempt(request, calls, judge, live, interruption)
-        solution = solution.after(replace(latest, warnings=(*warnings, *latest.warnings)))
+        latest = attempt(job, _messages(job, recalled, solution), calls, judge, live, interruption)
+        solution = (
+            solution.after(latest) if latest.turns else replace(solution, failure=latest.failure)
+        )
         outcome = latest.failure.kind if latest.failure else "accepted"
         log.debug("%s: attempt %d: %s", job.task_id, number, outcome)
         if not latest.rejection:
@@ -80,10 +76,35 @@ def solve(
     return solution
 
 
-def _prompt(job: Job, recalled: prompt.Recall, so_far: Solution) -> str:
-    task, history = job.options.task, ""
-    if so_far.attempts:
+def own_words(words: str, job: Job, recalled: prompt.Recall, earlier: Sequence[Attempt]) -> str:
+    """An answer or feedback, less whatever it repeats of the text that we added to the prompt."""
+    task = job.options.task
+    return prompt.without_echo(
+        words, prompt.compose(task, recalled.text, _history(job, recalled, earlier)), task
+    )
+
+
+def _messages(job: Job, recalled: prompt.Recall, so_far: Solution) -> list[Message]:
+    if any(each.tool_calls for each in so_far.attempts):
+        # The conversation goes on, so that the model knows what it has done and need not redo it.
         last = so_far.attempts[-1]
-        answer = prompt.without_echo(last.output, last.prompt, task)
-        history = prompt.rejection(answer, so_far.rejections)
-    return prompt.compose(task, recalled.text, history)
+        feedback = prompt.put_right(last.rejection or "")
+        return [*last.messages, assistant(last.output.strip() or "(No answer.)"), user(feedback)]
+    history = _history(job, recalled, so_far.attempts)
+    examples = [
+        turn for each in recalled.examples for turn in (user(each.task), assistant(each.answer))
+    ]
+    return [
+        *examples,
+        *job.earlier,
+        user(prompt.compose(job.options.task, recalled.text, job.material, history)),
+    ]
+
+
+def _history(job: Job, recalled: prompt.Recall, earlier: Sequence[Attempt]) -> str:
+    if not earlier:
+        return ""
+    answer = prompt.without_echo(
+        earlier[-1].output, prompt.compose(job.options.task, recalled.text), job.options.task
+    )
+    return prompt.rejection(answer, [each.rejection for each in earlier if each.rejection])

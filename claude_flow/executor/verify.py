@@ -1,7 +1,6 @@
 """Judging an answer: by the caller's function or command."""
 
-from claude_flow.agentic_flow.access import redact
-from claude_flow.agentic_flow.client import AgenticFlow
+from claude_flow.agentic_flow.access import CREDENTIALS, redact
 from claude_flow.errors import AgentError
 from claude_flow.executor.job import Job
 from claude_flow.hooks import settle
@@ -22,7 +21,7 @@ def check(job: Job, result: AgentExecutionResult, deadline: Deadline) -> tuple[b
         if callable(verify):
             passed, feedback = _by_function(verify, result, deadline)
         else:
-            passed, feedback = _by_command(list(verify), result.output, flow, deadline)
+            passed, feedback = _by_command(list(verify), result.output, job, deadline)
     except Exception as error:
         if stopped := deadline.reached():
             raise AgentError(deadline.describe(stopped), stopped) from None
@@ -34,7 +33,7 @@ def check(job: Job, result: AgentExecutionResult, deadline: Deadline) -> tuple[b
 def _by_function(
     verify: Verifier, result: AgentExecutionResult, deadline: Deadline
 ) -> tuple[bool, str]:
-    verdict: object = settle(verify(result.model_copy(deep=True)), deadline)
+    verdict: object = settle(verify(result), deadline)
     match verdict:
         case bool():
             return verdict, ""
@@ -43,10 +42,12 @@ def _by_function(
     raise TypeError(f"verify must return a bool or (bool, feedback), not {type(verdict).__name__}")
 
 
-def _by_command(
-    args: list[str], answer: str, flow: AgenticFlow, deadline: Deadline
-) -> tuple[bool, str]:
-    finished = run(Command(args, answer.encode(), flow.env, flow.cwd), deadline, flow.runner)
+def _by_command(args: list[str], answer: str, job: Job, deadline: Deadline) -> tuple[bool, str]:
+    env, folder = job.flow.env, job.flow.cwd
+    if job.workspace:  # The check will run what the model wrote, which is not to see our keys.
+        env = {name: value for name, value in env.items() if name not in CREDENTIALS}
+        folder = job.workspace.root
+    finished = run(Command(args, answer.encode(), env, folder), deadline, job.flow.runner)
     if finished.stopped:
         raise RuntimeError("it was stopped for printing too much")
     said = f"{finished.stdout.strip()}\n{finished.stderr.strip()}".strip()

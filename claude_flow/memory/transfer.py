@@ -190,6 +190,14 @@ class _Importer:
             lesson.id = digest(f"{line.id} {line.created_at} {lesson.subject}")
             self._renamed[line.id] = lesson.id
             known = lesson_store.get(self._sql, lesson.id)
+        if (
+            known
+            and known.tier in ("always", "rule")
+            and known.text("content") != lesson.text("content")
+        ):
+            # A rule in force stays so. The other wording is a proposal beside it.
+            lesson.id = digest(f"{line.id} {lesson.text('content')}")
+            known = lesson_store.get(self._sql, lesson.id)
         if lesson.kind == "rule" and not known:
             twin = rules.find(
                 self._sql, lesson.text("content"), lesson.text("domain"), lesson.text("agent")
@@ -201,7 +209,8 @@ class _Importer:
             known, lesson
         ):
             lesson.data["imported"] = True
-        if known and _revision(lesson) > _revision(known):
+        would_suspend = known and known.tier in ("always", "rule") and lesson.tier == "pending"
+        if known and not would_suspend and _revision(lesson) > _revision(known):
             lesson_store.save(self._sql, lesson)
             return "updated"
         if known or lesson.id in self._merged_away:

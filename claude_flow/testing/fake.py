@@ -2,13 +2,14 @@
 
 import json
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, get_args
 
+from claude_flow._conversation import as_one_prompt
 from claude_flow.agentic_flow import TESTED_VERSION
 from claude_flow.errors import ErrorKind
-from claude_flow.testing.wire import as_one_prompt
+from claude_flow.testing.wire import as_text
 
 if TYPE_CHECKING:
     from pytest_subprocess import FakeProcess
@@ -22,6 +23,8 @@ class Call:
 
     args: list[str]
     prompt: str
+    tool_results: Sequence[str] = ()
+    """What the tools have returned so far, in order."""
 
     @property
     def agent(self) -> str | None:
@@ -53,22 +56,30 @@ class FakeAgent:
 
     def answer(
         self,
-        *answers: str | Callable[[Call], str],
+        *answers: str | Callable[[Call], object] | object,
         tokens: tuple[int, int] | None = None,
         cost: float | None = None,
         truncated: bool = False,
     ) -> Self:
-        """Queue answers. `tokens` is input and output."""
+        """Queue answers. Any but text is given as JSON. `tokens` is input and output."""
         usage = {
             "cost": cost,
             **dict(zip(("inputTokens", "outputTokens"), tokens or (), strict=False)),
         }
 
-        def step(answer: str | Callable[[Call], str]) -> Callable[[Call], _Events]:
+        def step(answer: object) -> Callable[[Call], _Events]:
             details = {"usage": usage, "truncated": truncated}
-            return lambda call: _answer(answer(call) if callable(answer) else answer, **details)
+            return lambda call: _answer(
+                as_text(answer(call) if callable(answer) else answer), **details
+            )
 
         self._script += map(step, answers)
+        return self
+
+    def call_tool(self, tool: str, /, **arguments: Any) -> Self:
+        """Queue a turn in which the model calls `tool` with these `arguments`."""
+        done = {"event": "done", "toolCalls": [{"name": tool, "arguments": as_text(arguments)}]}
+        self._script.append(lambda call: [done])
         return self
 
     def fail(self, kind: ErrorKind = "server", message: str = "", *, output: str = "") -> Self:
@@ -93,10 +104,7 @@ class FakeAgent:
         elif args[0] == "reasoningbank":
             events = [{"event": "error", "message": "FakeAgent needs the embedded memory backend."}]
         else:
-            sent = process.kwargs["stdin"].read().decode()
-            if "--messages" in args:
-                sent = as_one_prompt([message["content"] for message in json.loads(sent)])
-            call = Call(args, sent)
+            call = _read_call(args, process.kwargs["stdin"].read().decode())
             with self._lock:
                 self.calls.append(call)
                 step = self._last = self._script.pop(0) if self._script else self._last
@@ -104,6 +112,15 @@ class FakeAgent:
         for event in [{"event": "ready", "version": TESTED_VERSION}, *events]:
             process.kwargs["stdout"].write(json.dumps(event).encode() + b"\n")
         process.returncode = int(events[-1]["event"] == "error")
+
+
+def _read_call(args: list[str], sent: str) -> Call:
+    if "--structured" not in args:
+        return Call(args, sent)
+    messages = json.loads(sent)["messages"]
+    turns = [each["content"] for each in messages if not each.keys() & {"turn", "results"}]
+    results = [result["content"] for each in messages for result in each.get("results", ())]
+    return Call(args, as_one_prompt(turns), results)
 
 
 def _answer(text: str, **details: Any) -> _Events:

@@ -8,9 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from claude_flow.agentic_flow.access import AUTH_TOKEN, CUSTOM_HEADERS, PROVIDERS
-from claude_flow.testing.wire import Request, Response, events, read_request
+from claude_flow.testing.wire import Request, Response, as_text, events, read_request
 
-Script = str | Response | Callable[[Request], str | Response]
+Script = str | Response | Callable[[Request], object] | object
+"""Any other value, such as a pydantic model, is answered as JSON."""
 
 
 class ScriptedProvider:
@@ -66,8 +67,8 @@ class ScriptedProvider:
             self.requests.append(request)
             script = self._scripts.pop(0) if len(self._scripts) > 1 else self._scripts[0]
         response = script(request) if callable(script) else script
-        if isinstance(response, str):
-            response = Response(response)
+        if not isinstance(response, Response):
+            response = Response(as_text(response))
 
         ok = response.status == 200
         http.send_response(response.status)

@@ -1,12 +1,14 @@
 """A request and a response, and how each provider writes them on the wire."""
 
 import json
+import uuid
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
+
+from claude_flow._conversation import as_one_prompt
 
 _MODEL = "scripted"
-_TASK_LEAD = "\n\n---\n\nTask: "
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,13 @@ class Response:
     headers: Mapping[str, str] = field(default_factory=dict)
     packet_size: int | None = None
     """Send this many bytes at a time, splitting events and characters."""
+    tool_calls: Sequence[tuple[str, Mapping[str, Any] | str]] = ()
+    """Each tool's name, with its arguments. Text is sent as it is, to script broken JSON."""
+
+    @classmethod
+    def calling(cls, tool: str, /, **arguments: Any) -> Self:
+        """A turn in which the model calls `tool` with these `arguments`."""
+        return cls(tool_calls=[(tool, arguments)])
 
 
 @dataclass(frozen=True)
@@ -34,26 +43,39 @@ class Request:
     prompt: str
     """Every message but the system prompt, as one text that ends with the task."""
     system: str
+    tool_results: Sequence[str] = ()
+    """What the tools have returned so far, in order."""
 
 
-def as_one_prompt(turns: Sequence[str]) -> str:
-    """Earlier turns go in front, so that a test finds recalled text wherever it travelled."""
-    *earlier, last = turns
-    if not earlier:
-        return last
-    return "\n\n".join(earlier) + ("\n\n" if _TASK_LEAD in last else _TASK_LEAD) + last
+def as_text(answer: object) -> str:
+    """A scripted answer: text as it is, and a model, a dataclass or any other value as JSON."""
+    if isinstance(answer, str):
+        return answer
+    from pydantic_core import to_json
+
+    return to_json(answer).decode()
 
 
 def read_request(path: str, headers: Mapping[str, str], body: Any) -> Request:
-    if "contents" in body:
-        turns = [each["parts"][0].get("text", "") for each in body["contents"]]
-        system = body.get("systemInstruction", {"parts": [{"text": ""}]})["parts"][0]["text"]
-    else:
-        messages = body["messages"]
-        turns = [each["content"] for each in messages if each["role"] != "system"]
-        system = next((m["content"] for m in messages if m["role"] == "system"), body.get("system"))
-    prompt = as_one_prompt(turns)
-    return Request(path, {k.lower(): v for k, v in headers.items()}, body, prompt, system or "")
+    turns, results, system = [], [], body.get("system")
+    for message in body.get("contents") or body["messages"]:
+        content = message.get("parts") or message.get("content") or ""
+        parts: list[Any] = [{"text": content}] if isinstance(content, str) else content
+        text = "".join(part.get("text", "") for part in parts)
+        calls = [part for part in parts if part.get("type") == "tool_use" or "functionCall" in part]
+        answers = [part["content"] for part in parts if part.get("type") == "tool_result"]
+        for part in parts:
+            answers += part.get("functionResponse", {}).get("response", {}).values()
+        if message["role"] == "system":
+            system = text
+        elif message["role"] == "tool" or answers:
+            results += answers or [text]
+        elif not (calls or message.get("tool_calls")):
+            turns.append(text)
+    if "systemInstruction" in body:
+        system = body["systemInstruction"]["parts"][0]["text"]
+    lowered = {name.lower(): value for name, value in headers.items()}
+    return Request(path, lowered, body, as_one_prompt(turns), system or "", results)
 
 
 def events(path: str, response: Response) -> Iterator[str]:
@@ -66,6 +88,14 @@ def events(path: str, response: Response) -> Iterator[str]:
         name = f"event: {data['type']}\n" if "type" in data else ""
         text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
         yield f"{name}data: {text}\n\n"
+
+
+def _calls(response: Response) -> Iterator[tuple[int, str, str, list[str]]]:
+    """Each call's number, id and name, and its arguments in two halves, as a stream splits them."""
+    for number, (name, arguments) in enumerate(response.tool_calls):
+        text = as_text(arguments)
+        halves = [text[: len(text) // 2], text[len(text) // 2 :]]
+        yield number, f"call_{uuid.uuid4().hex[:8]}", name, halves
 
 
 def _counts(response: Response, name: str, *keys: str | None) -> dict[str, Any]:
@@ -84,16 +114,25 @@ def _anthropic(pieces: list[str], response: Response) -> tuple[list[Any], list[A
     }
     if response.tokens:
         message["usage"] = {"input_tokens": response.tokens[0], "output_tokens": 1}
-    stop = {"stop_reason": "max_tokens" if response.ending == "length" else "end_turn"}
-    return [
-        {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-        *(
-            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": p}}
-            for p in pieces
-        ),
-    ], [
-        {"type": "content_block_stop", "index": 0},
+    usual = "tool_use" if response.tool_calls else "end_turn"
+    stop = {"stop_reason": "max_tokens" if response.ending == "length" else usual}
+
+    def block(index: int, start: dict[str, Any], deltas: list[dict[str, str]]) -> list[Any]:
+        return [
+            {"type": "content_block_start", "index": index, "content_block": start},
+            *({"type": "content_block_delta", "index": index, "delta": each} for each in deltas),
+            {"type": "content_block_stop", "index": index},
+        ]
+
+    content = block(
+        0, {"type": "text", "text": ""}, [{"type": "text_delta", "text": p} for p in pieces]
+    )
+    for number, id, name, halves in _calls(response):
+        deltas = [{"type": "input_json_delta", "partial_json": half} for half in halves]
+        content += block(
+            number + 1, {"type": "tool_use", "id": id, "name": name, "input": {}}, deltas
+        )
+    return [{"type": "message_start", "message": message}, *content], [
         {"type": "message_delta", "delta": stop}
         | _counts(response, "usage", None, "output_tokens"),
         {"type": "message_stop"},
@@ -113,8 +152,16 @@ def _openai(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]
     usage = _counts(response, "usage", "prompt_tokens", "completion_tokens")
     if response.tokens:
         usage["usage"]["total_tokens"] = sum(response.tokens)
-    return [chunk({"delta": {"content": piece}}) for piece in pieces], [
-        chunk({"delta": {}, "finish_reason": response.ending}),
+    deltas: list[dict[str, Any]] = [{"content": piece} for piece in pieces]
+    for number, id, name, (first, second) in _calls(response):
+        start = {"id": id, "type": "function", "function": {"name": name, "arguments": first}}
+        deltas += [
+            {"tool_calls": [{"index": number} | each]}
+            for each in (start, {"function": {"arguments": second}})
+        ]
+    reason = "tool_calls" if response.tool_calls and response.ending == "stop" else response.ending
+    return [chunk({"delta": delta}) for delta in deltas], [
+        chunk({"delta": {}, "finish_reason": reason}),
         chunk() | usage,
         "[DONE]",
     ]
@@ -123,5 +170,7 @@ def _openai(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]
 def _gemini(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]]:
     stop = {"finishReason": "MAX_TOKENS" if response.ending == "length" else "STOP"}
     usage = _counts(response, "usageMetadata", "promptTokenCount", "candidatesTokenCount")
-    start = [{"candidates": [{"content": {"parts": [{"text": piece}]}}]} for piece in pieces]
+    parts: list[dict[str, Any]] = [{"text": piece} for piece in pieces]
+    parts += [{"functionCall": {"name": name, "args": args}} for name, args in response.tool_calls]
+    start = [{"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in parts]
     return start, [{"candidates": [stop]} | usage]

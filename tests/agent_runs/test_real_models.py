@@ -7,6 +7,7 @@ from contextlib import suppress
 from urllib.request import urlopen
 
 import pytest
+from pydantic import BaseModel
 
 from claude_flow import AgentExecutor
 from tests.support import eventually, local_agent
@@ -64,3 +65,27 @@ def test_llama_server_answers_with_no_key_and_no_model_name(agentic_flow, projec
     assert (result.tokens > 0, result.cost, result.warnings) == (True, 0, [])
     assert executor.execute(options, task="Tell a long story", max_tokens=3).truncated
     assert executor.execute(options, task="One more. " * 10_000).error_kind == "too_large"
+
+
+@pytest.mark.ollama
+def test_a_real_model_calls_a_tool_and_gives_a_typed_answer(agentic_flow, project):
+    """The model needs a chat template with tools."""
+
+    class City(BaseModel):
+        name: str
+        country: str
+
+    def weather(city: str) -> str:
+        """Get the weather in a city."""
+        return "Hail"
+
+    local_agent(project, "brief")
+    executor = AgentExecutor(env={"OLLAMA_HOST": HOST})
+    options = {"agent": "brief", "provider": "ollama", "model": MODEL, "temperature": 0}
+    options |= {"max_tokens": 80, "max_turns": 3}
+    typed = executor.execute(options, task="The capital of France?", output_type=City)
+    assert typed.raise_for_error().parsed.name == "Paris"
+    asked = "What is the weather in Oslo?"
+    result = executor.execute(options, task=asked, tools=[weather])
+    print(typed.output, result.tool_calls, result.output, result.error)
+    assert result.tool_calls[0].arguments == {"city": "Oslo"}

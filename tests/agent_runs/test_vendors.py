@@ -50,6 +50,8 @@ def assert_valid(provider, body):
         assert config.max_output_tokens
         for content in [*body.pop("contents"), body.pop("systemInstruction")]:
             genai.types.Content.model_validate(content)
+        for tool in body.pop("tools", []):
+            genai.types.Tool.model_validate(tool)
         assert body == {}
         return
     is_claude = provider == "anthropic"

@@ -109,6 +109,7 @@ def test_the_demo_says_it_is_scripted_learns_and_leaves_nothing(agentic_flow, sh
         "verified on attempt 2",
         "Retrieved 1",
         "verified on attempt 1",
+        "+    return round(sum(prices), 2)",
     ]
     assert [output.index(step) for step in steps] == sorted(output.index(step) for step in steps)
     assert list(project.iterdir()) == []

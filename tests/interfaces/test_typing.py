@@ -35,6 +35,7 @@ executor = AgentExecutor(Hooks(), runner=MyRunner())
 result = executor.execute(agent="coder", task="Hi", maxTokens=5, verify=lambda r: r.success)
 executor.execute({"agent": "coder"}, task="Hi", provider=ProviderManager().getDefaultProvider())
 assert_type(result.memoriesUsed, list[str])
+assert_type(executor.execute(agent="a", task="b", output_type=list[int]).parsed, list[int] | None)
 assert_type(executor.get_memory_stats().totalMemories, int)
 executor.get_memory_stats().totalMemorise  # wrong
 executor.execute(agnet="coder", task="Hi")  # wrong
@@ -48,6 +49,7 @@ ProviderManager().configure_reasoning_bank(retrieval_k="2")  # wrong
 async def main() -> None:
     async with AsyncAgentExecutor(UntypedHooks()) as awaited:
         assert_type(await awaited.execute(agent="coder", task="Hi"), AgentExecutionResult)
+        assert_type((await awaited.execute(task="b", output_type=int)).parsed, int | None)
         await awaited.execute(agent="coder", task=3)  # wrong
 """
 PUBLIC = [getattr(claude_flow, name) for name in claude_flow.__all__]

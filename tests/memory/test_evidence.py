@@ -38,7 +38,7 @@ def test_an_answer_that_was_cut_is_quoted_and_not_a_turn(fake_agent, learn):
     fake_agent.answer("A long answer. " * 500)
     learn(TICKET.format(1), verify=passes)
     learn(TICKET.format(2))
-    assert "--messages" not in fake_agent.calls[1].args
+    assert "--structured" not in fake_agent.calls[1].args
     assert "Memory 1 (checked)" in fake_agent.prompts[1]
 
 
@@ -78,6 +78,44 @@ def test_an_answer_that_a_person_rejected_stays_rejected(fake_agent, learn, bank
     for _ in range(2):
         learn(TICKET, verify=passes)
         assert [each.content for each in bank.list() if each.outcome == "success"] == ["billing"]
+
+
+def test_it_stays_rejected_beside_an_answer_that_a_check_accepted(fake_agent, learn, bank, notes):
+    fake_agent.answer("billing", "shipping")
+    learn(TICKET, verify=passes)
+    bank.feedback(learn(TICKET).task_id, False)
+    learn(TICKET, verify=passes)
+    assert ([each.content for each in bank.list()], notes.search("shipping")) == (["billing"], [])
+
+
+def test_a_label_that_only_passed_a_format_check_yields_to_a_correction(fake_agent, learn, bank):
+    fake_agent.answer("shipping")
+    runs = [learn(TICKET.format(number), verify=passes) for number in range(4)]
+    bank.feedback(runs[0].task_id, False, answer="billing")
+    learn(TICKET.format(9))
+    assert ("billing" in fake_agent.prompts[-1], "shipping" in fake_agent.prompts[-1]) == (
+        True,
+        False,
+    )
+
+
+def test_different_facts_from_one_template_are_all_kept(fake_agent, learn, bank):
+    for number in range(8):
+        fake_agent.answer(str(8000 + number))
+        learn(
+            f"Which network port does the internal service {'abcdefgh'[number] * 3} use?",
+            verify=passes,
+        )
+    assert bank.stats().total_memories == 8
+
+
+def test_an_edited_failure_is_advice(fake_agent, learn, bank):
+    [lesson] = bank.feedback(learn("Name Australia's capital").task_id, False)
+    bank.update(lesson.id, content="Canberra")
+    learn("Name Australia's capital")
+    assert (
+        "(advice):\n> Earlier task: Name Australia's capital\n> Canberra" in fake_agent.prompts[-1]
+    )
 
 
 def test_a_check_does_not_overwrite_a_persons_answer(fake_agent, learn, bank):
@@ -159,7 +197,7 @@ class TestFormat1:
         [proposal] = self.load("format-1.sql").list(kind="rule")
         assert (proposal.content, proposal.review) == ("Table names start with shop_.", "proposed")
         learn("Create a table of invoices", memory_database="old.db", memory_domain="sql")
-        assert "--messages" in fake_agent.calls[0].args
+        assert "--structured" in fake_agent.calls[0].args
         assert fake_agent.prompts[0].count(proposal.content) == 1
 
     def test_peoples_notes_become_rules_even_those_that_had_been_switched_off(self):

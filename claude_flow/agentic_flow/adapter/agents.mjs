@@ -3,19 +3,22 @@
 import fs from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
 import { homedir } from 'node:os';
-import { basename, dirname, join } from 'node:path';
+import { basename, dirname, join, resolve } from 'node:path';
 import { tidy } from './agent_file.mjs';
 import { Failure } from './protocol.mjs';
 import { upstream } from './upstream.mjs';
 
 // The loader opens files itself. While it reads a local folder, this lists them and they are tidied.
 let opened;
-const { readFileSync, statSync } = fs;
+let onlyFile;
+const { readFileSync, readdirSync, statSync } = fs;
 fs.readFileSync = (path, ...rest) => {
   if (!opened || !String(path).endsWith('.md')) return readFileSync(path, ...rest);
   opened.push(path);
   return tidy(readFileSync(path));
 };
+// It reads only whole folders, so for one file it is shown a folder that holds nothing else.
+fs.readdirSync = (path, ...rest) => (onlyFile ? [onlyFile] : readdirSync(path, ...rest));
 // It gives up on the rest of a folder at a dangling link, such as an editor's lock file.
 fs.statSync = (path, ...rest) => (opened && !fs.existsSync(path) ? fs.lstatSync(path) : statSync(path, ...rest));
 syncBuiltinESMExports();
@@ -62,6 +65,16 @@ export function catalogue(context) {
   return { agents: [...found.values()], skipped };
 }
 
+function fromFile(path) {
+  if (!fs.existsSync(path) || !statSync(path).isFile()) throw new Failure('unknown_agent', `There is no agent file ${path}.`);
+  [opened, onlyFile] = [[], basename(path)];
+  const [agent] = listAgents(dirname(path));
+  [opened, onlyFile] = [];
+  const need = 'it needs a header between `---` lines, with a `name` and a `description`';
+  if (!agent) throw new Failure('unknown_agent', `${path} is not an agent: ${need}.`);
+  return { agent, skipped: [] };
+}
+
 /** The nearest agent of this name, and any nearer file that was meant to be it but is not valid. */
 export function findAgent(name, context) {
   const skipped = [];
@@ -70,6 +83,7 @@ export function findAgent(name, context) {
     const agent = source.agents.find((each) => each.name === name);
     if (agent) return { agent, skipped };
   }
+  if (name.endsWith('.md')) return fromFile(resolve(context.folder, name));
   const all = catalogue(context);
   throw new Failure('unknown_agent', name, { data: { ...all, agents: all.agents.map((each) => ({ name: each.name })) } });
 }

@@ -64,6 +64,7 @@ function readEvent(data, dialect, reply) {
   }
   const event = data.trim() ? JSON.parse(data) : {};
   reply.error = event.error;
+  reply.turns?.collect(event, reply.parts);
   return dialect(event, reply);
 }
 
@@ -73,7 +74,7 @@ function countsOnly(usage) {
   return Object.fromEntries(Object.entries(usage).filter(isSound));
 }
 
-function verdict({ usage, stop, error, refusal, closed, blank, cause = 'the connection closed' }, response) {
+function verdict({ usage, stop, error, refusal, closed, blank, turns, parts, cause = 'the connection closed' }, response) {
   usage = countsOnly(usage);
   if (error) throw streamFailure(error, response, usage);
   if (!stop && !closed) {
@@ -84,20 +85,24 @@ function verdict({ usage, stop, error, refusal, closed, blank, cause = 'the conn
     const why = refusal ? `: ${refusal.slice(0, 500)}` : '.';
     throw new Failure('refused', `The provider declined to finish the answer${why}`, { usage });
   }
+  const truncated = stop === 'length';
+  const { toolCalls, turn } = turns?.finish(parts) ?? {};
+  if (toolCalls?.length) return { usage, truncated, toolCalls, turn };
   if (blank) {
-    const why = stop === 'length' ? ' before it reached the token limit' : '';
-    throw new Failure('empty', `The model returned no text${why}.`, { usage });
+    const why = truncated ? ' before it reached the token limit' : '';
+    throw new Failure('empty', `The model returned no text${why}.`, { usage, truncated });
   }
-  return { usage, truncated: stop === 'length' };
+  return { usage, truncated };
 }
 
-/** Emits the text of `response`, and returns the details for `done`. Throws a Failure otherwise. */
-export async function readAnswer(response, dialect, emit) {
+/** Emits the text of `response`, and returns the details for `done`. Throws a Failure otherwise.
+ * With `turns`, the model may call tools. */
+export async function readAnswer(response, dialect, emit, turns) {
   response.setEncoding('utf8');
   if (response.statusCode >= 300) {
     throw httpFailure(response, await bodyText(response, MAX_ERROR_CHARACTERS).catch(() => ''));
   }
-  const reply = { usage: {}, blank: true };
+  const reply = { usage: {}, blank: true, turns, parts: [] };
   const send = textSender(reply, emit);
   try {
     for await (const batch of batches(response)) {

@@ -34,12 +34,12 @@ function requestFrom(flags) {
     agent: flags.agent,
     provider: flags.provider,
     model: flags.model,
-    messages: flags.messages ? JSON.parse(input) : [{ role: 'user', content: input }],
     system: flags.system,
     temperature: number('temperature'),
     maxTokens: number('max-tokens'),
     outputFormat: flags['output-format'],
     reasoning: flags.reasoning,
+    ...(flags.structured ? JSON.parse(input) : { messages: [{ role: 'user', content: input }] }),
   };
 }
 

@@ -11,7 +11,7 @@ const STOPS = {
   refusal: 'refused',
   content_filter: 'refused',
 };
-const GEMINI_STOPS = { STOP: 'end', MAX_TOKENS: 'length', CONTINUATION: 'length' };
+const GEMINI_STOPS = { STOP: 'end', MAX_TOKENS: 'length', CONTINUATION: 'length', MALFORMED_FUNCTION_CALL: 'end' };
 
 function anthropic(event, reply) {
   const usage = event.usage ?? event.message?.usage;

@@ -1,6 +1,7 @@
 // For each provider: its URL, credentials and body, given a request in Anthropic's format.
 // The bodies come from agentic-flow's translators, less the instructions that those add to a prompt.
 import { Failure } from './protocol.mjs';
+import { withToolUse } from './turns.mjs';
 import { upstream } from './upstream.mjs';
 
 const SMALLEST_WINDOW = 256;
@@ -48,16 +49,33 @@ const toOpenAI = translator('proxy/anthropic-to-openrouter.js', 'AnthropicToOpen
 const toGemini = translator('proxy/anthropic-to-gemini.js', 'AnthropicToGeminiProxy');
 
 /** The translator would replace a model whose name starts with `claude-`, and adds a system prompt. */
-async function chatCompletion(asked) {
+async function chatCompletion(asked, request, enforcesSchema = !request.tools) {
   const body = (await toOpenAI()).convertAnthropicToOpenAI({ ...asked, model: 'unnamed' });
   const system = asked.system ? [{ role: 'system', content: asked.system }] : [];
-  const messages = [...system, ...body.messages.slice(1)];
-  return { ...body, model: asked.model, messages, stream_options: { include_usage: true } };
+  const messages = [...system, ...withToolUse('openai', body.messages.slice(1), request.messages)];
+  // On most servers a schema rules tool calls out. The prompt states it in any case.
+  const { schema, strict } = (enforcesSchema && request.output) || {};
+  const format = { type: 'json_schema', json_schema: { name: 'answer', schema: strict ?? schema, strict: Boolean(strict) } };
+  return {
+    ...body,
+    model: asked.model,
+    messages,
+    stream_options: { include_usage: true },
+    response_format: (strict ?? schema)?.type === 'object' ? format : undefined,
+  };
+}
+
+/** Each turn of a tool loop repeats the one before, so the next can read all this from the cache. */
+function cachedSoFar(messages) {
+  const { role, content } = messages.at(-1);
+  const blocks = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
+  const marked = blocks.with(-1, { ...blocks.at(-1), cache_control: { type: 'ephemeral' } });
+  return messages.with(-1, { role, content: marked });
 }
 
 const anthropic = {
   dialect: 'anthropic',
-  prepare({ headers, body }, variables) {
+  prepare({ headers, body, request }, variables) {
     const key = credential(variables, 'ANTHROPIC_API_KEY');
     const token = credential(variables, 'ANTHROPIC_AUTH_TOKEN');
     if (!key && !token) missing('ANTHROPIC_API_KEY');
@@ -65,44 +83,49 @@ const anthropic = {
     return {
       url: endpoint(variables, 'ANTHROPIC_BASE_URL', underV1('messages')),
       headers: { ...headers, 'x-api-key': key, ...bearer(token), ...custom },
-      body: { ...body, system: body.system || undefined },
+      body: {
+        ...body,
+        system: body.system || undefined,
+        messages: request.tools ? cachedSoFar(withToolUse('anthropic', body.messages, request.messages)) : body.messages,
+        output_config: request.output?.strict ? { format: { type: 'json_schema', schema: request.output.strict } } : undefined,
+      },
     };
   },
 };
 
 const openai = {
   dialect: 'openai',
-  async prepare({ body, reasoning }, variables) {
+  async prepare({ body, request }, variables) {
     const url = endpoint(variables, 'OPENAI_BASE_URL', (path) => `${path || '/v1'}/chat/completions`);
     const isOpenAI = /(^|\.)api\.openai\.com$/.test(url.hostname);
     const key = credential(variables, 'OPENAI_API_KEY');
     if (isOpenAI && !key) missing('OPENAI_API_KEY');
     // Reasoning models refuse `max_tokens`, and some local servers know no other name for it.
-    const { max_tokens: limit, ...rest } = await chatCompletion(body);
+    const { max_tokens: limit, ...rest } = await chatCompletion(body, request, isOpenAI || request.reasoning || !request.tools);
     const { OPENAI_ORG_ID: organization, OPENAI_PROJECT_ID: project } = variables;
     return {
       url,
       headers: { ...bearer(key), 'openai-organization': organization, 'openai-project': project },
-      body: { ...rest, [isOpenAI || reasoning ? 'max_completion_tokens' : 'max_tokens']: limit },
+      body: { ...rest, reasoning_effort: request.effort, [isOpenAI || request.reasoning ? 'max_completion_tokens' : 'max_tokens']: limit },
     };
   },
 };
 
 const openrouter = {
   dialect: 'openai',
-  prepare: async ({ body }, variables) => ({
+  prepare: async ({ body, request }, variables) => ({
     headers: bearer(credential(variables, 'OPENROUTER_API_KEY') ?? missing('OPENROUTER_API_KEY')),
     url: endpoint(variables, 'ANTHROPIC_PROXY_BASE_URL', (path) => `${path}/chat/completions`),
-    body: await chatCompletion(body),
+    body: await chatCompletion(body, request),
   }),
 };
 
 const ollama = {
   dialect: 'openai',
-  prepare: async ({ body }, variables) => ({
+  prepare: async ({ body, request }, variables) => ({
     headers: bearer(credential(variables, 'OLLAMA_API_KEY')),
     url: endpoint(variables, 'OLLAMA_HOST', underV1('chat/completions')),
-    body: await chatCompletion(body),
+    body: await chatCompletion(body, request),
   }),
   /** Ollama shortens a prompt to fit its context window, and says so only by its count of tokens. */
   warnings({ system, messages }, { inputTokens: counted }) {
@@ -121,7 +144,7 @@ const ollama = {
 
 const gemini = {
   dialect: 'gemini',
-  async prepare({ body: asked }, variables) {
+  async prepare({ body: asked, request }, variables) {
     const key = credential(variables, 'GOOGLE_GEMINI_API_KEY')
       ?? missing('GEMINI_API_KEY (or GOOGLE_API_KEY, or GOOGLE_GEMINI_API_KEY)');
     const method = `models/${encodeURIComponent(asked.model.replace(/^models\//, ''))}:streamGenerateContent`;
@@ -132,7 +155,13 @@ const gemini = {
     // It writes instructions for tools that do not exist into the first message, so it gets a spare one.
     const messages = [{ role: 'user', content: '' }, ...asked.messages];
     const body = (await toGemini()).convertAnthropicToGemini({ ...asked, messages });
-    body.contents.shift();
+    body.contents = withToolUse('gemini', body.contents.slice(1), request.messages);
+    // It sends `parameters`, which takes only a subset of JSON Schema.
+    const declare = ({ input_schema: parametersJsonSchema, ...tool }) => ({ ...tool, parametersJsonSchema });
+    if (request.tools) body.tools = [{ functionDeclarations: request.tools.map(declare) }];
+    else if (request.output) {
+      Object.assign(body.generationConfig, { responseMimeType: 'application/json', responseJsonSchema: request.output.schema });
+    }
     if (asked.system) body.systemInstruction = { parts: [{ text: asked.system }] };
     return { url, headers: { 'x-goog-api-key': key }, body };
   },

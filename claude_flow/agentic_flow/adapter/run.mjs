@@ -6,6 +6,7 @@ import { readAnswer } from './answer.mjs';
 import { post } from './http.mjs';
 import { DIALECTS } from './replies.mjs';
 import { ROUTES, askOnnx } from './routes.mjs';
+import { TURNS } from './turns.mjs';
 import { upstream } from './upstream.mjs';
 
 const FORMATS = {
@@ -42,12 +43,15 @@ function draft(agent, { messages, model }) {
 
 /** The client ignores options, and takes a single message. */
 function withOptions(body, request) {
+  const schema = request.output && `It must match this JSON Schema:\n${JSON.stringify(request.output.schema)}`;
+  const system = [request.system ?? body.system, request.instructions, FORMATS[request.outputFormat], schema];
   return {
     ...body,
-    messages: request.messages,
-    system: [request.system ?? body.system, FORMATS[request.outputFormat]].filter(Boolean).join('\n\n'),
+    messages: request.messages.map(({ role, content }) => ({ role, content })),
+    system: system.filter(Boolean).join('\n\n'),
     max_tokens: request.maxTokens ?? body.max_tokens,
     temperature: request.temperature,
+    tools: request.tools,
   };
 }
 
@@ -61,9 +65,9 @@ export async function run(request, { variables, folder, emit, signal }) {
   if (provider === 'onnx') return { ...(await askOnnx(asked, variables, emit)), skipped };
 
   const route = ROUTES[provider];
-  const outgoing = await route.prepare({ headers, body: asked, reasoning: request.reasoning }, variables);
+  const outgoing = await route.prepare({ headers, body: asked, request }, variables);
   signal?.throwIfAborted();
   const response = await post(outgoing, { provider, variables, signal });
-  const answer = await readAnswer(response, DIALECTS[route.dialect], emit);
+  const answer = await readAnswer(response, DIALECTS[route.dialect], emit, request.tools && TURNS[route.dialect]);
   return { ...answer, skipped, warnings: route.warnings?.(asked, answer.usage) };
 }

@@ -5,6 +5,9 @@ from typing import NamedTuple
 
 from claude_flow.memory.search import text
 
+CHANGE = "The change to the files:\n"
+"""Starts an answer that was made with file tools."""
+
 _CORRECTION, _ACCEPTED = "Correction: ", "\nAccepted answer: "
 _CAUSE, _REJECTED = "What went wrong: ", "\nRejected answer: "
 _NO_ANSWER, _NO_CAUSE = "The task succeeded.", "The answer was judged wrong."

@@ -97,6 +97,9 @@ class EmbeddedBackend(ReasoningBank):
     def stored_task(self, task: str) -> str:
         return compacting.compact_task(task, scrubbing=self._scrubbing)
 
+    def stored_task_id(self, task_id: str) -> str | None:
+        return self._name("task_id", task_id)
+
     def stored_domain(self, domain: str | None) -> str | None:
         return self._name("domain", domain)
 

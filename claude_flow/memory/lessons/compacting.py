@@ -37,6 +37,9 @@ def compact(run: Trajectory, *, scrubbing: bool) -> Trajectory:
             "corrections": [short(c, NOTE_LIMIT) for c in dict.fromkeys(run.corrections)][
                 -MAX_CORRECTIONS:
             ],
+            "rejected": {
+                short(why, NOTE_LIMIT): short(a, ANSWER_LIMIT) for why, a in run.rejected.items()
+            },
             "advice": advice,
             "verbatim": not scrubbing,
         }

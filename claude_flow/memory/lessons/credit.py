@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from claude_flow.memory.lessons import account, events, lesson_store
 from claude_flow.memory.lessons.lesson import Lesson
-from claude_flow.memory.lessons.likeness import stems, wording
+from claude_flow.memory.lessons.likeness import is_negated, stems, wording
 from claude_flow.memory.lessons.models import Trajectory
 from claude_flow.memory.lessons.teaching import explains_nothing
 from claude_flow.memory.sqlite.connection import Sql
@@ -41,12 +41,9 @@ def _is_to_blame(record: Lesson, run: Trajectory, *, alone: bool) -> bool:
     feedback = [each for each in run.corrections if not explains_nothing(each)]
     content = record.text("content")
     if record.kind == "rule":
-        if wording(content) in map(wording, feedback):
-            return False  # It was right, and was ignored.
         if not feedback:
             return alone and not run.right_answer
-        words = stems(content)
-        return len(words & stems(" ".join(feedback))) >= _SHARE_OF_A_RULE * len(words) > 0
+        return _is_contradicted(record, " ".join(feedback), "" if run.success else run.answer)
 
     advice = account.parse(content).accepted
     if not (feedback or run.right_answer):
@@ -57,6 +54,15 @@ def _is_to_blame(record: Lesson, run: Trajectory, *, alone: bool) -> bool:
     # Something that the lesson brought in, that the answer took up and the feedback objects to.
     brought = stems(advice) - stems(run.task) - stems(run.answer if run.success else "")
     return bool(brought & stems(" ".join(feedback)) & (stems(wrong_answer) or brought))
+
+
+def _is_contradicted(rule: Lesson, feedback: str, wrong_answer: str) -> bool:
+    content, marks = rule.text("content"), {*rule.strings("marks")}
+    if marks and not marks <= stems(wrong_answer):
+        return False  # The answer ignored it.
+    words, said = stems(content), stems(feedback)
+    restates_it = words <= said and is_negated(content) == is_negated(feedback.partition(",")[0])
+    return not restates_it and len(words & said) >= _SHARE_OF_A_RULE * len(words) > 0
 
 
 def _adjust(sql: Sql, record: Lesson, change: float, counter: str, count: int) -> float:

@@ -39,14 +39,19 @@ def forget(sql: Sql, record_id: str) -> bool:
     if record.kind == "rule":
         rules.strike_from_lessons(sql, record)
     for note, task_id in record.corrections.items():
-        rules.withdraw(sql, [note], task_id)
+        rules.withdraw(sql, [note], task_id, always_too=False)
     events.log(sql, "delete", record.id, key=record.text("key") or None)
     return lesson_store.delete(sql, record.id)
 
 
 def _for_new_content(sql: Sql, record: Lesson, content: str) -> dict[str, Any]:
     if record.kind == "lesson":
-        return {"corrections": {}, "answer": wording(content)}
+        changes: dict[str, Any] = {"corrections": {}, "answer": wording(content)}
+        if (
+            record.outcome == "failure"
+        ):  # In a person's words it is advice, and no longer a failure.
+            changes |= {"origin": "manual", "source": {"task_id": record.source("task_id")}}
+        return changes
     rules.strike_from_lessons(sql, record)
     is_untitled = record.text("title") == text.headline(record.text("content"))
     return {"title": text.headline(content)} if is_untitled else {}

@@ -168,7 +168,8 @@ def _revise(old: Lesson, new: Lesson, run: Trajectory, is_new_run: bool) -> Less
     worked = old.outcome == "success"
     # One empty reply does not erase an answer.
     only_missed = worked and not run.success and run.error_kind and not run.verified
-    if strength(run.evidence) < strength(old.evidence) or only_missed:
+    was_rejected = not run.by_person and new.text("answer") in old.strings("rejected")
+    if strength(run.evidence) < strength(old.evidence) or only_missed or was_rejected:
         return lesson
 
     # Corrections outlast their run: a task may pass at once only because they were recalled.
@@ -204,10 +205,8 @@ def _same_answer(lesson: Lesson, run: Trajectory) -> bool:
 
 
 def _was_overruled(run: Trajectory, learned: Learned) -> bool:
-    """Whether a person's lesson for this task stood against what the check said."""
-    return any(
-        each.outcome != run.outcome and each.evidence == "person" for each in learned.lessons
-    )
+    """Whether a person's verdict on this task stood against what the check said."""
+    return run.verified and any(each.task_id != run.task_id for each in learned.lessons)
 
 
 def _close(sql: Sql, run: Trajectory, learned: Learned) -> None:

@@ -44,13 +44,17 @@ def likeness(lesson: Lesson) -> Likeness:
     return Likeness(
         _digest(domain, task, content),
         _digest(domain, [token for token in content if token not in _MOODS]),
-        sum(token in _NEGATIONS for token in content) % 2 == 1,
+        is_negated(lesson.text("content")),
         _digest(
             domain,
             tokens(about and (lesson.text("task") or about)),
             list(map(_numberless, content)),
         ),
     )
+
+
+def is_negated(words: str) -> bool:
+    return sum(token in _NEGATIONS for token in tokens(words)) % 2 == 1
 
 
 def tokens(words: str) -> list[str]:
@@ -96,8 +100,7 @@ def are_copies(one: Lesson, other: Lesson) -> bool:
     answers = [
         stems(each.text("content")) - task for each, task in zip((one, other), tasks, strict=True)
     ]
-    plain = [set(map(_numberless, words)) for words in answers]
-    return overlap(*tasks) >= SAME_TEMPLATE and overlap(*plain) >= SAME_TEMPLATE
+    return overlap(*tasks) >= SAME_TEMPLATE and overlap(*answers) >= SAME_TEMPLATE
 
 
 def wording(words: str) -> str:

@@ -181,6 +181,8 @@ class Trajectory(Model):
     error: str | None = None
     error_kind: str | None = None
     corrections: list[str] = Field(default_factory=list)
+    rejected: dict[str, str] = Field(default_factory=dict, exclude=True)
+    """By its feedback, each answer that the check rejected. It is not stored."""
     advice: list[Advice] = Field(default_factory=list)
     domain: str | None = None
     teaches: bool = True

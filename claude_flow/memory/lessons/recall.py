@@ -29,8 +29,19 @@ def lessons(search: Search, k: int, domain: str | None, min_confidence: float) -
 
     advice, corrected = best("advice", k), best("person", k)
     # However many runs a person has confirmed, the best of their own advice keeps a place.
-    chosen = (advice[:1] + _by_score(advice[1:] + corrected))[:k]
-    chosen += best("check", k - len(chosen))
+    # Only their word on this very task comes before it.
+    own = [each for each in corrected if each.match.overlap.subject == search.query.words.keys()][
+        :1
+    ]
+    rest = [each for each in advice[1:] + corrected if each not in own]
+    chosen = (own + advice[:1] + _by_score(rest))[:k]
+    # An answer that a person rejected for a task like this is no example, though it passed a check.
+    rejected = {answer for each in corrected for answer in each.lesson.strings("rejected")}
+
+    def is_sound(choice: Choice) -> bool:
+        return choice.lesson.tier != "check" or choice.lesson.text("answer") not in rejected
+
+    chosen += filter(is_sound, best("check", k - len(chosen)))
     judged = any(each.lesson.tier != "advice" for each in chosen) or corrected
     guesses = [] if judged else best("guess", k - len(chosen))
     chosen += _by_score(best("proposal", k - len(chosen)) + guesses)[: k - len(chosen)]
@@ -39,7 +50,7 @@ def lessons(search: Search, k: int, domain: str | None, min_confidence: float) -
         # Within a domain, even a distant example shows what form the answers take.
         for tier in ("person", "check"):
             taken = {each.lesson.id for each in chosen}
-            spare = best(tier, k if len(chosen) < k else 0, loosely=True)
+            spare = filter(is_sound, best(tier, k if len(chosen) < k else 0, loosely=True))
             chosen += [
                 each for each in spare if _is_example(each.lesson) and each.lesson.id not in taken
             ]

@@ -71,7 +71,7 @@ def teach(sql: Sql, new: Lesson) -> Lesson:
         always = new.data["always"] or (rule.tier == "always")
         if rule.tier not in ("always", "rule") or rule.evidence != "person" or not new.text("task"):
             rule.data |= {"origin": new.text("origin"), "taught_by": new.strings("taught_by")}
-        rule.data |= {"always": always, "key": None}
+        rule.data |= {"always": always, "key": None, "content": new.text("content")}
         vouch(rule)
     lesson_store.save(sql, rule)
     return rule
@@ -94,7 +94,7 @@ def from_check(sql: Sql, run: Trajectory) -> None:
     if not (run.verified and run.success):
         return
     for feedback in run.corrections:
-        if could_be_a_rule(feedback, run.answer):
+        if could_be_a_rule(feedback, run.answer, run.rejected.get(feedback, "")):
             rule = teach(sql, draft(feedback, "check", "unchecked", run.domain, run=run))
             # What the feedback named and the accepted answer has, to know it by in other answers.
             marks = stems(feedback) & stems(run.answer) - stems(run.task)
@@ -152,14 +152,18 @@ def retire_advice(sql: Sql, run: Trajectory, keep: Iterable[str] = ()) -> None:
                 lesson_store.delete(sql, advice.id)
 
 
-def withdraw(sql: Sql, notes: Iterable[str], task_id: str) -> None:
+def withdraw(sql: Sql, notes: Iterable[str], task_id: str, *, always_too: bool = True) -> None:
     """Take back what these notes on one run taught. A rule that was taught elsewhere too stays."""
     for note in notes:
         for rule in lesson_store.mentioning(sql, note):
             if rule.kind != "rule" or task_id not in rule.strings("taught_by"):
                 continue
+            if rule.tier == "always" and not always_too:
+                continue
             rule.data["taught_by"] = [each for each in rule.strings("taught_by") if each != task_id]
-            if rule.data["taught_by"] or rule.text("origin") == "manual":
+            if rule.data["taught_by"] or (
+                rule.text("origin") != "feedback" and rule.tier != "pending"
+            ):
                 lesson_store.save(sql, rule)
             else:
                 lesson_store.delete(sql, rule.id)

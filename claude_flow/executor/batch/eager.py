@@ -19,7 +19,7 @@ def plan_all(planner: Planner, items: Iterable[Options]) -> list[Job]:
     for position, item in enumerate(items):
         try:
             parsed.append(parse_options(item, {}))
-            planner.settle(parsed[-1])
+            planner.plan(parsed[-1], sticky=False)
         except InvalidInputError as error:
             raise InvalidInputError(f"Item {position}: {error}") from None
     # A database that only some items name is theirs alone.

@@ -1,0 +1,101 @@
+"""The flags that `agent run` and `agent batch` share, and the options that they stand for."""
+
+import json
+import os
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from claude_flow._files import read_text
+from claude_flow.cli.commands import BACKENDS, text_or_stdin
+from claude_flow.cli.setup import ensure_installed
+from claude_flow.errors import InvalidInputError
+
+F = TypeVar("F", bound=Callable[..., None])
+
+_FLAGS = [
+    click.option(
+        "--context", metavar="TEXT", help="For the model, but not for recall or learning."
+    ),
+    click.option("--file", "files", multiple=True, metavar="PATH", help="The same. - reads stdin."),
+    click.option("--instructions", metavar="TEXT", help="Added to the agent's system prompt."),
+    click.option("--schema", type=Path, metavar="FILE", help="A JSON Schema for the answer."),
+    click.option("--provider", help="anthropic, openai, openrouter, gemini, ollama or onnx."),
+    click.option("--model", help="The provider's name for the model."),
+    click.option(
+        "--base-url", metavar="URL", help="The provider's endpoint, such as a local server."
+    ),
+    click.option("--temperature", type=float, help="0 to 1 on anthropic, 0 to 2 elsewhere."),
+    click.option("--max-tokens", type=int, help="Longest answer, in tokens."),
+    click.option("--format", "--output-format", "output_format", help="text, markdown or json."),
+    click.option("--timeout", type=float, metavar="MS", help="Deadline for the run. [300000]"),
+    click.option("--verify", metavar="CMD", help="Judge the answer, which CMD gets on stdin."),
+    click.option("--attempts", type=int, help="Tries at an answer that passes. [1]"),
+    click.option("--enable-memory/--no-memory", default=None, help="Recall lessons, and learn."),
+    click.option("--memory-db", "--db", "memory_database", metavar="PATH", help="The database."),
+    click.option("--memory-k", "memory_retrieval_k", type=int, help="Lessons to recall. [3]"),
+    click.option("--memory-domain", help="Recall from, and learn into, this domain only."),
+    click.option("--memory-min-confidence", type=float, help="Ignore lessons below this. [0.5]"),
+    click.option("--memory-consolidate-every", type=int, help="Tasks between clean-ups. [20]"),
+    click.option("--memory-reflect", is_flag=True, help="Have the model judge and generalise."),
+    click.option("--memory-backend", type=BACKENDS, default="embedded", help="Who keeps lessons."),
+    click.option("--no-learning", is_flag=True, help="Recall, but write no lesson."),
+    click.option(
+        "--learn-verified", is_flag=True, help="Learn only if a check or feedback judges it."
+    ),
+]
+
+
+def shared_flags(command: F) -> F:
+    for flag in reversed(_FLAGS):
+        command = flag(command)
+    return command
+
+
+def to_options(flags: dict[str, Any]) -> dict[str, Any]:
+    from claude_flow.options import MAX_TASK_BYTES
+
+    options = dict(flags)
+    off, verified = options.pop("no_learning"), options.pop("learn_verified")
+    options["memory_learning"] = False if off else "verified" if verified else True
+    options["files"] = [name for name in flags["files"] if name != "-"]
+    if "-" in flags["files"]:
+        if not (piped := text_or_stdin("-", MAX_TASK_BYTES)).strip():
+            raise InvalidInputError("--file -: standard input is empty.")
+        options["context"] = "\n\n".join(filter(None, [flags["context"], piped]))
+    if schema := options.pop("schema"):
+        options["output_type"] = _schema(schema)
+    if flags["verify"]:
+        _check_program(flags["verify"], Path(flags.get("workspace") or "."))
+    return options
+
+
+def install_for(memory_backend: str) -> None:
+    ensure_installed()
+    if memory_backend == "agentic-flow":
+        ensure_installed("reasoningbank")
+
+
+def _schema(path: Path) -> object:
+    from claude_flow.executor.output_shape import JsonSchema
+
+    try:
+        schema = json.loads(read_text(path, megabytes=1))
+    except OSError as error:
+        raise InvalidInputError(f"--schema: cannot read {path}: {error.strerror}.") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"--schema: {path} is not valid JSON: {error}") from None
+    if not isinstance(schema, dict):
+        raise InvalidInputError(f"--schema: {path} must hold a JSON object.")
+    return JsonSchema(schema)
+
+
+def _check_program(command: str, folder: Path) -> None:
+    from claude_flow.process.runners import split_command
+
+    program = split_command(command)[0]
+    if not shutil.which(folder.absolute() / program if os.sep in program else program):
+        raise InvalidInputError(f"--verify: there is no program {program!r}.")

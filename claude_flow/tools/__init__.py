@@ -1,0 +1,1 @@
+"""What a model can do besides answer: the caller's functions, and a workspace's file tools."""
