@@ -6,9 +6,8 @@ the import system's, cannot be: so a fork waits until no other thread is inside 
 
 import os
 import threading
-from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -47,18 +46,22 @@ class _Gate:
     """Lets any number of threads in, until one wants to fork."""
 
     def __init__(self) -> None:
-        self._changed = threading.Condition()
-        self._inside = Counter[int]()
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._inside: list[int] = []
+        """A thread is listed once for each `with` block that it is in."""
         self._forks = 0
 
-    def enter(self, thread: int) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._forks or thread in self._inside)
-            self._inside[thread] += 1
+    def __enter__(self) -> None:
+        thread = threading.get_ident()
+        with self._lock:
+            while self._forks and thread not in self._inside:
+                self._changed.wait()
+            self._inside.append(thread)
 
-    def leave(self, thread: int) -> None:
-        with self._changed:
-            self._inside -= Counter([thread])
+    def __exit__(self, *exc_info: object) -> None:
+        with self._lock:
+            self._inside.remove(threading.get_ident())
             if self._forks:
                 self._changed.notify_all()
 
@@ -67,7 +70,7 @@ class _Gate:
         with self._changed:
             self._forks += 1
             self._changed.wait_for(
-                lambda: self._inside.keys() <= only_this, _LONGEST_FORK_DELAY_SECONDS
+                lambda: set(self._inside) <= only_this, _LONGEST_FORK_DELAY_SECONDS
             )
 
     def reopen(self) -> None:
@@ -83,12 +86,6 @@ if hasattr(os, "register_at_fork"):
     )
 
 
-@contextmanager
-def no_fork() -> Iterator[None]:
+def no_fork() -> AbstractContextManager[None]:
     """Hold off other threads' forks. Take any lock that the work needs before entering."""
-    gate, thread = _gate.get(), threading.get_ident()
-    gate.enter(thread)
-    try:
-        yield
-    finally:
-        gate.leave(thread)
+    return _gate.get()

@@ -27,7 +27,8 @@ def read_rows(path: Path) -> Iterator[Row]:
         raise InvalidInputError(f"{path} is not a file. A batch reads its input twice.")
     top = list(islice(_lines(path), _LINES_ABOVE_THE_HEADER))
     first = next((line.strip() for line in top if line.strip()), "")
-    if first.startswith(("{", "[")) and path.suffix.lower() not in (".csv", ".tsv"):
+    suffix = path.suffix.lower()
+    if suffix in (".json", ".jsonl", ".ndjson") or (suffix != ".csv" and first.startswith("{")):
         return _json_rows(path)
     return _csv_rows(path, *_find_header(path, top))
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from claude_flow._files import cache_dir
-from tests.benchmarks import chart, lessons, notes, quality, runs, scale
+from tests.benchmarks import batches, chart, lessons, notes, quality, runs, scale
 from tests.benchmarks.harness import Bench
 from tests.prepare import prepare
 from tests.support import ROOT
@@ -19,6 +19,7 @@ SECTIONS = {
     "consolidation": lessons.consolidation,
     "notes": notes.measure,
     "scale": scale.measure,
+    "batches": batches.measure,
     "quality": quality.measure,
 }
 

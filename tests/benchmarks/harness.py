@@ -57,6 +57,10 @@ def figure(value, unit=""):
     return f"{number} {unit}".strip()
 
 
+def _id(number):
+    return sha256(str(number).encode()).hexdigest()[:20]
+
+
 class Bench:
     def __init__(self, data, folder):
         self.data, self.folder = data, folder
@@ -75,19 +79,23 @@ class Bench:
     def queries(self):
         return [row["text"] for row in self.read("nl2bash/queries.jsonl")]
 
-    def bank(self, size, *, vectors=True):
+    def bank(self, size, *, vectors=True, copies=False):
         """A private copy, already on disk so that no timing pays for the copying."""
-        if (size, vectors) not in self._banks:
-            path = self._banks[size, vectors] = self.folder / f"seed-{size}-{vectors}.db"
+        if (size, vectors, copies) not in self._banks:
+            path = self._banks[size, vectors, copies] = (
+                self.folder / f"seed-{size}-{vectors}-{copies}.db"
+            )
             with ReasoningBank(path, semantic=vectors) as bank:
                 with bank._database.write(LESSONS) as sql:
                     for number in range(size):
-                        lesson_store.save(sql, self._lesson(number))
+                        original = number - 1 if copies and number % 5 == 4 else number
+                        lesson = replace(self._lesson(original), id=_id(number))
+                        lesson_store.save(sql, lesson)
                 if vectors:  # Every project has the same tasks.
                     encoder = bank._vectors._encoder
                     bank._vectors._encoder = SimpleNamespace(encode=cache(encoder.encode))
                     bank.stats()
-        copy = shutil.copy(self._banks[size, vectors], self.folder / f"{time.time_ns()}.db")
+        copy = shutil.copy(self._banks[size, vectors, copies], self.folder / f"{time.time_ns()}.db")
         os.sync()
         return Path(copy)
 
@@ -102,8 +110,7 @@ class Bench:
             answer=self.texts[(at + project + 1) % len(self.texts)],
             success=number % 3 > 0,
         )
-        lesson = learning.draft(run)
-        return replace(lesson, id=sha256(run.task_id.encode()).hexdigest()[: len(lesson.id)])
+        return learning.draft(run)
 
     def upstream_command(self, action):
         return ["node", Path(__file__).with_name("upstream.mjs"), self.dist, action]

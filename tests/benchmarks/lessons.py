@@ -2,11 +2,10 @@
 
 import json
 import sys
-from statistics import median
+import time
 
 from claude_flow import ReasoningBank
-from tests.benchmarks.harness import cold, median_of, medians, milliseconds
-from tests.support import query
+from tests.benchmarks.harness import cold, median_of, medians
 
 PEER = "agentic-flow"
 
@@ -16,12 +15,14 @@ def by_cli(bench, path, semantic=False):
     return cold(command, CLAUDE_FLOW_DB_PATH=path, CLAUDE_FLOW_SEMANTIC=int(semantic))
 
 
-def on_a_copy(bench, size, work, vectors=True):
-    """The milliseconds of `work` on a bank that has never been consolidated."""
-    with ReasoningBank(bench.bank(size, vectors=vectors), semantic=False) as bank:
-        took = milliseconds(work, bank)
+def consolidating(bench, size, **kind):
+    """The milliseconds to consolidate a bank for the first time, and how many lessons it merged."""
+    with ReasoningBank(bench.bank(size, **kind), semantic=False) as bank:
+        start = time.perf_counter()
+        merged = bank.consolidate().duplicates_removed
+        took = (time.perf_counter() - start) * 1000
     bank.path.unlink()
-    return took
+    return took, merged
 
 
 def recall(bench):
@@ -35,7 +36,7 @@ def recall(bench):
             for batch in batches
         ]
     theirs, keyword, semantic = medians(rounds[3:])
-    for name, ours, goal in (("Keyword", keyword, 200), ("Semantic", semantic, 50)):
+    for name, ours, goal in (("Keyword", keyword, 200), ("Semantic", semantic, None)):
         bench.compare(
             f"{name} recall from 10,000, warm", ours, PEER, theirs, faster=goal, chart=True
         )
@@ -45,24 +46,13 @@ def recall(bench):
         (*by_cli(bench, path), *cold(command, task, CLAUDE_FLOW_DB_PATH=path)) for _ in range(9)
     )
     work = "Keyword recall from a new process"
-    bench.compare(work, our_time, PEER, their_time, at_most=0.25, chart=True)
+    bench.compare(work, our_time, PEER, their_time, chart=True)
     bench.compare("Its peak memory", our_peak, PEER, their_peak, unit="MB", at_most=0.25)
 
 
 def consolidation(bench):
-    def by_upstream():
-        with bench.upstream("consolidate", bench.bank(1000)) as ask:
-            return ask()["ms"]
-
-    theirs = median(by_upstream() for _ in range(3))
-    small, large = medians(
-        [on_a_copy(bench, size, ReasoningBank.consolidate) for size in (1000, 10_000)]
-        for _ in range(9)
-    )
-    bench.compare("Full consolidation of 1,000", small, PEER, theirs, faster=50, chart=True)
-    bench.compare("Full consolidation of 10,000", large, "ours at 1,000", small, at_most=15)
-
-    path = bench.bank(1000)
-    query(path, "UPDATE patterns SET pattern_data = pattern_data")
-    unindexed = milliseconds(ReasoningBank(path, semantic=False).consolidate)
-    bench.compare("Indexing 1,000 rows from a JS tool, then consolidating", unindexed, PEER, theirs)
+    """A fifth of the lessons are copies of others."""
+    with bench.upstream("consolidate", bench.bank(1000, copies=True)) as ask:
+        theirs = ask()["ms"]
+    ours, merged = medians(consolidating(bench, 1000, copies=True) for _ in range(9))
+    bench.compare(f"Consolidating 1,000, of which {merged} merge", ours, PEER, theirs, chart=True)

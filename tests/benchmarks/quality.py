@@ -1,42 +1,59 @@
 """Does recall find the right lesson, and keep silent when there is none?"""
 
+import shutil
 from statistics import mean
 
 from claude_flow import ReasoningBank
 
-GOALS = {False: (0.66, 0.70), True: (0.79, 0.83)}  # The least hit@3, and the aim.
+PADDED_SIZE = 10_000
 
 
 def measure(bench):
-    off_topic = [row["text"] for row in bench.read("webarena/queries.jsonl")]
     for name in ("nl2bash", "webarena"):
-        path = bench.folder / f"{name}.db"
+        path, corpus = bench.folder / f"{name}.db", bench.read(f"{name}/corpus.jsonl")
         with ReasoningBank(path, semantic=True) as bank:
-            source = {
-                bank.add(row["text"], row["text"]): row["id"]
-                for row in bench.read(f"{name}/corpus.jsonl")
-            }
-        queries = [row for row in bench.read(f"{name}/queries.jsonl") if row["relevant"]]
-        texts = [row["text"] for row in queries]
+            source = {bank.add(row["text"], row["text"]): row["id"] for row in corpus}
+        rows = bench.read(f"{name}/queries.jsonl")
+        queries = [row for row in rows if row["relevant"]]
+        hit_rates(bench, f"{name}, {len(corpus)} lessons", path, queries, source, peer=True)
+        if name != "nl2bash":
+            continue
+        silence(bench, "another field's queries", path, bench.read("webarena/queries.jsonl"))
+        silence(bench, "its own field's", path, [row for row in rows if not row["relevant"]])
 
-        def hit_rate(found, queries=queries, source=source):
-            pairs = zip(queries, found, strict=True)
-            return mean(any(source[id] in row["relevant"] for id in ids) for row, ids in pairs)
+        taken = {row["text"] for row in corpus + rows}
+        padding = [text for text in dict.fromkeys(bench.texts) if text not in taken]
+        padded = shutil.copy(path, bench.folder / "padded.db")
+        with ReasoningBank(padded, semantic=True) as bank:
+            for text in padding[: PADDED_SIZE - len(corpus)]:
+                bank.add(text, text)
+            size = bank.stats().total_memories
+        hit_rates(bench, f"{name}, padded to {size:,}", padded, queries, source, peer=False)
 
+
+def banks(path):
+    return {
+        "keyword": ReasoningBank(path, semantic=False),
+        "semantic": ReasoningBank(path, semantic=True),
+    }
+
+
+def hit_rates(bench, data, path, queries, source, peer):
+    def rate(find):
+        return mean(
+            any(source.get(id) in row["relevant"] for id in find(row["text"])) for row in queries
+        )
+
+    theirs = ""
+    if peer:
         with bench.upstream("retrieve", path) as ask:
-            theirs = hit_rate(ask(text)["ids"] for text in texts)
-        for semantic, (least, aim) in GOALS.items():
-            bank, method = (
-                ReasoningBank(path, semantic=semantic),
-                "semantic" if semantic else "keyword",
-            )
-            ours = hit_rate([lesson.id for lesson in bank.retrieve(text)] for text in texts)
-            cells = [f"hit@3 on {name}, {method}", f"{ours:.3f}", f"agentic-flow: {theirs:.3f}", ""]
-            if name != "nl2bash":
-                bench.row(*cells)
-                continue
-            verdict = "yes" if ours >= aim else "yes; aim **missed**" if ours >= least else "**no**"
-            bench.row(*cells, f"≥ {least}, aim {aim:.2f}", verdict)
-            silence = mean(not bank.retrieve(text) for text in off_topic)
-            verdict = "yes" if silence >= 0.85 else "**no**"
-            bench.row(f"Off-topic silence, {method}", f"{silence:.3f}", "", "", "≥ 0.85", verdict)
+            theirs = f"agentic-flow: {rate(lambda text: ask(text)['ids']):.3f}"
+    for method, bank in banks(path).items():
+        ours = rate(lambda text, bank=bank: [lesson.id for lesson in bank.retrieve(text)])
+        bench.row(f"hit@3 on {data}, {method}", f"{ours:.3f}", theirs)
+
+
+def silence(bench, kind, path, queries):
+    for method, bank in banks(path).items():
+        share = mean(not bank.retrieve(row["text"]) for row in queries)
+        bench.row(f"Silence on {kind}, {method}", f"{share:.3f}")

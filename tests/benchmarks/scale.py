@@ -3,7 +3,7 @@
 from claude_flow import ReasoningBank
 from claude_flow.memory.lessons.backend import EmbeddedBackend
 from tests.benchmarks.harness import medians, milliseconds
-from tests.benchmarks.lessons import by_cli, on_a_copy
+from tests.benchmarks.lessons import by_cli, consolidating
 from tests.benchmarks.runs import remember
 
 SIZES = (10_000, 100_000)
@@ -34,8 +34,5 @@ def measure(bench):
     tasks = [[milliseconds(remember, bank, task) for bank in banks] for task in bench.queries]
     row("keyword recall, learn and count", *medians(tasks))
 
-    rounds = (
-        [on_a_copy(bench, size, ReasoningBank.consolidate, vectors=False) for size in SIZES]
-        for _ in range(15)
-    )
-    row("full consolidation", *medians(rounds))
+    rounds = ([consolidating(bench, size, vectors=False)[0] for size in SIZES] for _ in range(5))
+    row("consolidation with little to merge", *medians(rounds))

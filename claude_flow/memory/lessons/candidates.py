@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from claude_flow.memory.lessons.lesson import Tier
 from claude_flow.memory.sqlite.connection import Sql
 
 _JOINS = """CROSS JOIN patterns p ON p.id = l.id
     CROSS JOIN cf_lessons_fts_content f ON f.id = l.doc"""
+_TIERS = json.dumps(get_args(Tier))
 _COLUMNS = "l.doc, l.id, f.c0, f.c1"
 
 
@@ -44,6 +45,12 @@ class Candidate(NamedTuple):
     id: str
     subject: str
     content: str
+
+
+def tiers_in_use(sql: Sql) -> set[str]:
+    statement = """SELECT value FROM json_each(?)
+        WHERE EXISTS (SELECT 1 FROM cf_lessons WHERE tier = value)"""
+    return {tier for (tier,) in sql(statement, _TIERS)}
 
 
 def count(sql: Sql, scope: Scope, most: int) -> int:

@@ -11,6 +11,7 @@ from claude_flow.memory.search import text
 
 EMBEDDED_CHARACTERS = 500  # About what the embedding model reads.
 _OUTCOMES: dict[str, Outcome] = {"success": "success", "failure": "failure"}
+_BY_STRENGTH = get_args(Evidence)
 _DOUBTS_FOR_REVIEW = 3
 
 LESSON_TYPE, RULE_TYPE = "reasoning_memory", "claude_flow_rule"
@@ -23,7 +24,7 @@ and unchecked runs.
 
 
 def strength(evidence: Evidence) -> int:
-    return get_args(Evidence).index(evidence)
+    return _BY_STRENGTH.index(evidence)
 
 
 def timestamp(moment: datetime | None = None) -> str:
@@ -84,7 +85,7 @@ class Lesson:
     @property
     def evidence(self) -> Evidence:
         stated: Evidence = self.data.get("evidence", "")
-        if stated in get_args(Evidence):
+        if stated in _BY_STRENGTH:
             return stated
         if self.text("origin") == "manual":
             return "person"
@@ -108,8 +109,7 @@ class Lesson:
         if awaits_approval and self.tier in ("pending", "proposal"):
             return "proposed"
         doubts = self.number("misled") - self.number("misled_when_approved")
-        is_persons = self.evidence == "person"
-        return "doubted" if is_persons and doubts >= _DOUBTS_FOR_REVIEW else None
+        return "doubted" if doubts >= _DOUBTS_FOR_REVIEW and self.evidence == "person" else None
 
     @property
     def outcome(self) -> Outcome | None:

@@ -11,7 +11,14 @@ from claude_flow._files import StrPath
 from claude_flow._fork import Mutex, no_fork
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import checks
-from claude_flow.memory.lessons import compacting, lesson_store, recall, rules, trajectory_store
+from claude_flow.memory.lessons import (
+    candidates,
+    compacting,
+    lesson_store,
+    recall,
+    rules,
+    trajectory_store,
+)
 from claude_flow.memory.lessons.lesson import EMBEDDED_CHARACTERS, Lesson
 from claude_flow.memory.lessons.models import Evidence, Memory, Trajectory
 from claude_flow.memory.lessons.ranking import Search
@@ -61,7 +68,7 @@ class LessonFile(InDatabase):
         if not self._database.exists():
             return recall.Rules([])
         with self._database.read(LESSONS) as sql:
-            if not lesson_store.has_rules(sql):
+            if not candidates.tiers_in_use(sql) & {"always", "rule"}:
                 return recall.Rules([])
         with self._search(task, EMBEDDING_SECONDS) as search:
             return recall.rules(search, *scope)

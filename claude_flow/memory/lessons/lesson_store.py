@@ -39,10 +39,6 @@ def mentioning(sql: Sql, words: str) -> list[Lesson]:
     return list(_select(sql, "patterns p", "instr(p.pattern_data, ?)", encoded))
 
 
-def has_rules(sql: Sql) -> bool:
-    return bool(sql.value("SELECT 1 FROM cf_lessons WHERE tier IN ('always', 'rule') LIMIT 1"))
-
-
 def rules(sql: Sql, tier: str, domain: str | None, agent: str | None, limit: int) -> list[Lesson]:
     """The rules of exactly this domain that hold for this agent, the most trusted first."""
     where = """l.tier = ? AND l.domain IS ?

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from claude_flow.memory.lessons import account, lesson_store
+from claude_flow.memory.lessons import account, candidates, lesson_store
 from claude_flow.memory.lessons.candidates import Scope
 from claude_flow.memory.lessons.lesson import Lesson, Tier, strength
 from claude_flow.memory.lessons.models import Memory
@@ -23,9 +23,13 @@ class Rules(NamedTuple):
 
 
 def lessons(search: Search, k: int, domain: str | None, min_confidence: float) -> list[Memory]:
+    in_use = candidates.tiers_in_use(search.sql)
+
     def best(tier: Tier, most: int, *, loosely: bool = False) -> list[Choice]:
+        if most <= 0 or tier not in in_use:
+            return []
         scope = Scope(tier, domain, min_confidence, any_domain=domain is None)
-        return search.best(scope, most, loosely=loosely) if most > 0 else []
+        return search.best(scope, most, loosely=loosely)
 
     advice, corrected = best("advice", k), best("person", k)
     # However many runs a person has confirmed, the best of their own advice keeps a place.
