@@ -21,6 +21,7 @@ class Traits(NamedTuple):
     takes_temperature: bool = True
     openai_reasoning: bool = False
     """It takes `max_completion_tokens` in place of `max_tokens`."""
+    enforces_schemas: bool = True
     effort_with_tools: str | None = None
     """The `reasoning_effort` without which OpenAI's chat endpoint refuses it tools."""
 
@@ -33,6 +34,7 @@ _TRAITS = {
     r"gpt-5\.[1-4](?!\d|.*-(pro|codex|chat))|gpt-5-chat": Traits(openai_reasoning=True),
     r"gpt-5\.6|gpt-6-sol|gpt-6.*-(luna|terra)": _REASONING._replace(effort_with_tools="none"),
     r"gpt-[5-9]|o[1-9]\b": _REASONING,
+    r"gpt-3|gpt-4(-|$)|claude-3|claude-[a-z]+-4(-0|-2025|$)": Traits(enforces_schemas=False),
     r"gemini-(2\.5|[3-9]|pro|flash)(?!.*-lite)": Traits(thinks=True),
     r"deepseek-r|gpt-oss|qwq|qwen3(?!.*(coder|instruct))|.*thinking": Traits(thinks=True),
 }

@@ -29,6 +29,8 @@ class OutputSchema(TypedDict):
     schema: dict[str, Any]
     strict: dict[str, Any] | None
     """The same in the subset that providers can enforce, if it can be said in that."""
+    enforce: bool
+    """False for a model that would refuse the request. The prompt states the schema in any case."""
 
 
 @dataclass(frozen=True)

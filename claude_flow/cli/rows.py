@@ -3,7 +3,7 @@
 import csv
 import json
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ Row = tuple[int, dict[str, Any]]
 _COLUMNS = ("task", "id", "context", "expected")
 _SEPARATORS = ",;\t|"
 _NO_SEPARATOR = "\x1f"  # For a file of one column, where a comma is part of the task.
-_LINES_ABOVE_THE_HEADER = 50
+_LINES_ABOVE_THE_HEADER, _LONGEST_HEADER = 50, 10_000
 _LONGEST_LINE = 3 * MAX_TASK_BYTES
 
 
@@ -61,14 +61,17 @@ def _json_rows(path: Path) -> Iterator[Row]:
 
 def _find_header(path: Path, top: list[str]) -> tuple[int, str]:
     """How many lines stand above the header, and its separator."""
-    for above, line in enumerate(top):
-        for separator in _SEPARATORS:
-            cells = next(
-                csv.reader([line[:10_000]], delimiter=separator, skipinitialspace=True), []
-            )
-            if "task" in (cell.strip().lower() for cell in cells):
-                return above, separator if len(cells) > 1 else _NO_SEPARATOR
-    raise InvalidInputError(f"{path} has no header with a column named `task`.")
+    headers = []
+    for (above, line), separator in product(enumerate(top), _SEPARATORS):
+        cells = next(
+            csv.reader([line[:_LONGEST_HEADER]], delimiter=separator, skipinitialspace=True), []
+        )
+        known = {cell.strip().lower() for cell in cells} & {*_COLUMNS}
+        if "task" in known:
+            headers.append((-len(known), above, separator if len(cells) > 1 else _NO_SEPARATOR))
+    if not headers:
+        raise InvalidInputError(f"{path} has no header with a column named `task`.")
+    return min(headers)[1:]  # A title may say "Task" too, but the header has more of our columns.
 
 
 def _csv_rows(path: Path, above: int, separator: str) -> Iterator[Row]:
@@ -92,7 +95,12 @@ def _csv_rows(path: Path, above: int, separator: str) -> Iterator[Row]:
                     f"it has more cells than the header. Quote any with a {separator!r}.",
                 )
             if any(cells) and cells[: len(header)] != header:
-                yield number, _known(path, number, zip(header, cells, strict=False))
+                # Indentation means something in a context.
+                kept = [
+                    raw if name.lower() == "context" and cell else cell
+                    for name, raw, cell in zip(header, row, cells, strict=False)
+                ]
+                yield number, _known(path, number, zip(header, kept, strict=False))
     except csv.Error as error:
         raise _bad(path, number, f"its quotes do not match ({error}).") from None
 

@@ -100,5 +100,5 @@ class Budget:
         return 0.0 if target.is_free else list_price(target.provider, target.model, usage)
 
     def _refusal(self, subject: str) -> AgentError:
-        message = f"{subject} would pass {self.cap_name} (${self._cap:g})."
+        message = f"{subject} would pass {self.cap_name} (${self._cap:g}). `--max-cost` raises it."
         return AgentError(message, "cost_limit")

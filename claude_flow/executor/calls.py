@@ -50,7 +50,9 @@ class ModelCalls:
             output_format="json" if job.wants_json else options.output_format,
             instructions="\n\n".join(filter(None, instructions)) or None,
             tools=job.toolbox.specs or None,
-            output=job.output_shape.for_request if job.output_shape else None,
+            output=job.output_shape.for_request(enforce=target.traits.enforces_schemas)
+            if job.output_shape
+            else None,
             effort=target.traits.effort_with_tools if uses_tools and request.reasoning else None,
         )
         return request, warnings

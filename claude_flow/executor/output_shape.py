@@ -13,6 +13,7 @@ from claude_flow.agentic_flow.request import OutputSchema
 from claude_flow.errors import AgentError, InvalidInputError
 
 _KEPT_KEYWORDS = ("type", "enum", "const", "description")
+_KEPT_FORMATS = ("date", "date-time", "time", "duration", "email", "uuid")
 _DEEPEST = 10  # Providers enforce nothing deeper, and a recursive type has no bottom.
 _MOST_PROBLEMS, _LONGEST_PROBLEM = 5, 300
 
@@ -30,14 +31,13 @@ class OutputShape:
     parse: Callable[[str], Any]
     """Raises `AgentError`, with a message that tells the model what to put right."""
 
-    @property
-    def for_request(self) -> OutputSchema:
+    def for_request(self, *, enforce: bool) -> OutputSchema:
         try:
             strict = _strict(self.schema, self.schema, 0)
         except LookupError:
             strict = None
         is_object = strict is not None and strict.get("type") == "object"
-        return {"schema": self.schema, "strict": strict if is_object else None}
+        return {"schema": self.schema, "strict": strict if is_object else None, "enforce": enforce}
 
 
 def shape_of(output_type: Any) -> OutputShape:
@@ -102,6 +102,8 @@ def _strict(node: Any, root: dict[str, Any], depth: int) -> dict[str, Any]:
         path = str(node["$ref"]).split("/")
         return _strict(root[path[-2]][path[-1]], root, depth + 1)
     result = {key: node[key] for key in _KEPT_KEYWORDS if key in node}
+    if node.get("format") in _KEPT_FORMATS:
+        result["format"] = node["format"]
     types = [node["type"]] if isinstance(node.get("type"), str) else node.get("type", [])
     if choices := node.get("anyOf") or node.get("oneOf"):
         result["anyOf"] = [_strict(each, root, depth + 1) for each in choices]
@@ -117,7 +119,7 @@ def _strict(node: Any, root: dict[str, Any], depth: int) -> dict[str, Any]:
         }
         result |= {
             "properties": properties,
-            "required": list(properties),
+            "required": node.get("required", []),
             "additionalProperties": False,
         }
     return result

@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from contextlib import ExitStack
 
 from claude_flow._telemetry import span
 from claude_flow.agentic_flow.events import OnText
@@ -18,6 +19,7 @@ from claude_flow.executor.solve import Solution, solve
 from claude_flow.hooks import AgentExecuteError, PostAgentExecute, PreAgentExecute, trigger
 from claude_flow.process.deadline import Cancellation, Deadline
 from claude_flow.result import AgentExecutionResult
+from claude_flow.tools.workspace import Workspace
 
 _LAST_HOOK_SECONDS = 2
 log = logging.getLogger("claude_flow")
@@ -41,6 +43,7 @@ def _run(
     deadline = Deadline(job.options.timeout / 1000, cancel)
     calls = ModelCalls(job, deadline)
     recalled, solution, learning = Recalled(), Solution(failure=INTERRUPTED), Learning()
+    left: list[str] = []  # A warning for each file that could not be put back.
 
     def check(so_far: Solution) -> tuple[bool, str]:
         candidate = build_result(
@@ -48,15 +51,18 @@ def _run(
         )
         return verify.check(job, candidate, deadline)
 
-    try:
-        with interruption:
-            recalled = recall(job, deadline)
-            if refusal := _announce(job, recalled, deadline) or job.refusal:
-                solution = Solution(failure=refusal)
-            else:
-                solution = solve(job, recalled.prompt, calls, check, on_text, interruption)
-    finally:
-        left = job.workspace.journal.undo() if job.workspace and solution.failure else []
+    def undo_unless_solved(workspace: Workspace) -> None:
+        left.extend(workspace.journal.undo() if solution.failure else ())
+
+    with interruption, ExitStack() as stack:
+        if job.workspace:
+            stack.enter_context(job.workspace.turn(deadline))
+            stack.callback(undo_unless_solved, job.workspace)
+        recalled = recall(job, deadline)
+        if refusal := _announce(job, recalled, deadline) or job.refusal:
+            solution = Solution(failure=refusal)
+        else:
+            solution = solve(job, recalled.prompt, calls, check, on_text, interruption)
     duration = _elapsed(deadline)
     with interruption:
         learning = learn(job, recalled, solution, calls, duration)

@@ -6,9 +6,10 @@ import logging
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, get_type_hints
+from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
+from pydantic.fields import FieldInfo
 from pydantic_core import to_json
 
 from claude_flow._fork import no_fork
@@ -85,7 +86,10 @@ class Tool:
             field = Field(
                 ... if each.default is each.empty else each.default, alias=each.name, **about
             )
-            fields[f"argument_{number}"] = hints.get(each.name, Any), field
+            hint = hints.get(each.name, Any)
+            if isinstance(each.default, FieldInfo):  # As in `limit: int = Field(5, le=10)`.
+                hint, field = Annotated[hint, each.default], Field(alias=each.name, **about)
+            fields[f"argument_{number}"] = hint, field
         return create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
 
 
@@ -105,7 +109,7 @@ class Toolbox:
             if call.name not in self._tools:
                 raise ToolError(f"There is no such tool. There are: {', '.join(self._tools)}.")
             value = settle(self._tools[call.name](call.arguments), deadline)
-            result = value if isinstance(value, str) else to_json(value, fallback=str).decode()
+            result = _as_text(value)
             failed = False
         except Exception as error:
             result = (
@@ -118,6 +122,14 @@ class Toolbox:
         return ToolCall(
             name=call.name, arguments=_as_dict(call.arguments), result=result, error=failed
         )
+
+
+def _as_text(value: object) -> str:
+    """A tool that has done its work must not seem to have failed, or it would be called again."""
+    try:
+        return value if isinstance(value, str) else to_json(value, fallback=str).decode()
+    except ValueError:
+        return repr(value)
 
 
 def _as_dict(arguments: str) -> dict[str, Any]:

@@ -4,19 +4,19 @@ import difflib
 import json
 import os
 import re
-import tempfile
+import uuid
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-_NEW_FILE_MODE = 0o644
-
 
 @dataclass
 class _Edit:
+    first: bytes | None
+    """The file as the run found it. None if the run made it."""
     before: bytes | None
-    """None for a file that the run made."""
-    mode: int
+    """What to put back: the same, unless something else changed it between two of our edits."""
+    mode: int | None
     after: bytes | None
 
 
@@ -30,8 +30,9 @@ class Journal:
         current = _read(path)
         edit = self._edits.get(path)
         if edit is None or edit.after != current:  # What someone else has written since is kept.
-            mode = path.stat().st_mode if current is not None else _NEW_FILE_MODE
-            edit = self._edits[path] = _Edit(current, mode, current)
+            mode = None if current is None else path.stat().st_mode
+            first = edit.first if edit else current
+            edit = self._edits[path] = _Edit(first, current, mode, current)
         self._new_folders += [each for each in reversed(path.parents) if not each.exists()]
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -54,6 +55,10 @@ class Journal:
                     path.unlink(missing_ok=True)
                 else:
                     _replace(path, edit.before, edit.mode)
+                if edit.before != edit.first:
+                    warnings.append(
+                        f"{path} keeps the edits made before something else changed it."
+                    )
             except OSError as error:
                 warnings.append(f"{path} could not be put back: {error.strerror}.")
         for folder in reversed(self._new_folders):
@@ -63,8 +68,10 @@ class Journal:
 
     def _diff(self, path: Path, edit: _Edit) -> str:
         name = path.relative_to(self._root).as_posix()
-        old_name = "/dev/null" if edit.before is None else f"a/{name}"
-        lines = difflib.unified_diff(_lines(edit.before), _lines(edit.after), old_name, f"b/{name}")
+        old_name = "/dev/null" if edit.first is None else f"a/{name}"
+        if edit.first is None and edit.after == b"":  # There are no lines to show.
+            return f"diff --git a/{name} b/{name}\nnew file mode 100644\n\n"
+        lines = difflib.unified_diff(_lines(edit.first), _lines(edit.after), old_name, f"b/{name}")
         unended = "\n\\ No newline at end of file\n"
         return "".join(line if line.endswith("\n") else line + unended for line in lines)
 
@@ -78,13 +85,12 @@ def _lines(data: bytes | None) -> list[str]:
     return re.findall(r"[^\n]*\n|[^\n]+", (data or b"").decode(encoding, "replace"))
 
 
-def _replace(path: Path, data: bytes, mode: int) -> None:
+def _replace(path: Path, data: bytes, mode: int | None) -> None:
     """Atomically. A hard link from outside the workspace keeps the old content."""
-    handle, name = tempfile.mkstemp(dir=path.parent, prefix=".claude-flow-")
-    draft = Path(name)
+    draft = path.with_name(f".claude-flow-{uuid.uuid4().hex}")
     try:
-        with os.fdopen(handle, "wb") as file:
-            file.write(data)
+        draft.touch(0o666 if mode is None else 0o600, exist_ok=False)
+        draft.write_bytes(data)
         if path.exists():
             old = path.stat()
             with suppress(PermissionError, AttributeError):
@@ -92,7 +98,8 @@ def _replace(path: Path, data: bytes, mode: int) -> None:
             # Python's bytecode cache takes a file of the same size and second for the same file.
             moment = max(draft.stat().st_mtime, int(old.st_mtime) + 1)
             os.utime(draft, (moment, moment))
-        draft.chmod(mode)
+        if mode is not None:
+            draft.chmod(mode)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

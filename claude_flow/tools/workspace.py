@@ -1,14 +1,19 @@
 """File tools that are confined to one folder. Their docstrings are what the model reads."""
 
+import codecs
 import json
 import os
 import re
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from claude_flow._files import is_writable
+from claude_flow._fork import PerProcess
+from claude_flow.process.deadline import Deadline
 from claude_flow.tools.functions import MAX_RESULT_CHARACTERS, ToolError
 from claude_flow.tools.journal import Journal
 
@@ -22,13 +27,31 @@ _PRIVATE = re.compile(r"(?i)\.git|\.swarm|\.env(rc|[._-].*)?|.*\.env")
 _NOT_SEARCHED = frozenset(
     {"node_modules", "__pycache__", ".venv", "venv", ".mypy_cache", ".pytest_cache"}
 )
+_MARKED_BY_HAND = {codecs.BOM_UTF16_BE: "UTF-16BE"}  # Python would write it little-endian.
 _MOST_FILES, _MOST_MATCHES, _MOST_SEARCHED, _LONGEST_LINE = 1000, 200, 20_000, 300
+_POLL_SECONDS = 0.1
+_turns = PerProcess["WeakValueDictionary[Path, threading.RLock]"](WeakValueDictionary)
 
 
 class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         self.journal = Journal(self.root)
+
+    @contextmanager
+    def turn(self, deadline: Deadline) -> Iterator[None]:
+        """Runs in one folder take turns, or each would check and undo the other's edits.
+
+        It stops waiting at the deadline, when the run can no longer do anything.
+        """
+        lock, has_it = _turns.get().setdefault(self.root, threading.RLock()), False
+        while not (has_it or deadline.reached()):
+            has_it = lock.acquire(timeout=_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            if has_it:
+                lock.release()
 
     @property
     def tools(self) -> list[Callable[..., object]]:
@@ -112,7 +135,9 @@ class Workspace:
         """The real path. Raises unless both it and the path as given are the model's to use."""
         named = self.root / path
         real = Path(os.path.realpath(named))
-        if not real.is_relative_to(self.root):
+        # At a loop of links, `realpath` gives up and leaves the later ones as they are.
+        is_resolved = not any(part.is_symlink() for part in (real, *real.parents))
+        if not (is_resolved and real.is_relative_to(self.root)):
             raise ToolError(f"{path} is outside the project.")
         given = named.relative_to(self.root).parts if named.is_relative_to(self.root) else ()
         if any(map(_PRIVATE.fullmatch, given + real.relative_to(self.root).parts)):
@@ -138,7 +163,8 @@ class Workspace:
         return file.relative_to(self.root).as_posix()
 
     def _save(self, file: Path, text: str, encoding: str) -> None:
-        if len(data := text.encode(encoding)) > MAX_FILE_BYTES:
+        mark = "\ufeff" if encoding in _MARKED_BY_HAND.values() else ""
+        if len(data := (mark + text).encode(encoding)) > MAX_FILE_BYTES:
             raise ToolError("A file can be up to 10 MB.")
         if file.exists() and not is_writable(file):
             raise ToolError(f"{self._name(file)} is read-only.")
@@ -155,7 +181,7 @@ def _load(file: Path) -> tuple[str, str]:
     encoding = json.detect_encoding(data)
     with suppress(UnicodeError):
         if "\0" not in (text := data.decode(encoding)):
-            return text, encoding
+            return text, _MARKED_BY_HAND.get(data[:2], encoding)
     raise ToolError(f"{file.name} is not UTF-8 text.")
 
 

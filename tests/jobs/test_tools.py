@@ -6,6 +6,7 @@ from datetime import date
 from functools import partial
 
 import pytest
+from pydantic import Field
 
 from claude_flow import AgentExecutor, AsyncAgentExecutor, InvalidInputError
 from claude_flow.agentic_flow.access import PROVIDERS as VARIABLES
@@ -190,6 +191,15 @@ def test_an_async_tool_runs_on_the_callers_loop_and_a_stream_gives_only_the_answ
 def test_what_a_partial_binds_is_not_the_models_to_choose(fake_agent, run):
     fake_agent.call_tool("look_up_order", number=1).answer("No.")
     assert run(tools=[partial(look_up_order, number=7)]).tool_calls[0].error
+
+
+def test_a_field_as_a_default_and_a_result_that_is_not_json(fake_agent, run):
+    def read(size: int = Field(2, le=9)):
+        return b"\xff" * size
+
+    fake_agent.call_tool("read").call_tool("read", size=10).answer("Done.")
+    first, second = run(tools=[read]).tool_calls
+    assert (first.result, first.error, second.error) == (repr(b"\xff\xff"), False, True)
 
 
 def opaque(connection: AgentExecutor): ...

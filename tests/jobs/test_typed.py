@@ -51,7 +51,9 @@ def test_each_provider_gets_the_schema_in_its_own_form(model, transport, run, pr
         assert schema["properties"]["findings"]["items"]["additionalProperties"] is False
     else:
         native = body["response_format"]["json_schema"]
-        assert (native["strict"], native["schema"]["required"]) == (True, [*Review.model_fields])
+        assert (native["strict"], native["schema"]) == (False, Review.model_json_schema())
+        run(provider=provider, output_type=Point)
+        assert model.requests[1].body["response_format"]["json_schema"]["strict"]
     assert_valid(provider, body)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from claude_flow import AgentExecutor
 from claude_flow.testing import Response
 
 PYTEST = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
@@ -66,6 +67,7 @@ def test_a_failing_test_is_fixed_from_the_command_line(model, cli, repo, bank, m
 
 def test_the_diff_is_one_that_git_applies(fake_agent, run, repo):
     fake_agent.call_tool("write_file", path="new/a b.txt", content="no ending")
+    fake_agent.call_tool("write_file", path="new/__init__.py", content="")
     fake_agent.call_tool("edit_file", path="test_calc.py", old="5", new="6")
     fake_agent.call_tool("write_file", path="calc.py", content="one\ntwo\n").answer("Done.")
     before = (repo / "calc.py").read_bytes(), (repo / "test_calc.py").read_bytes()
@@ -73,7 +75,7 @@ def test_the_diff_is_one_that_git_applies(fake_agent, run, repo):
     assert (repo / "calc.py").read_bytes() == b"one\r\ntwo\r\n"
     subprocess.run(["git", "apply", "-R"], input=result.changes.encode(), cwd=repo, check=True)
     assert ((repo / "calc.py").read_bytes(), (repo / "test_calc.py").read_bytes()) == before
-    assert not (repo / "new/a b.txt").exists()
+    assert not (repo / "new").exists()
 
 
 @pytest.mark.parametrize("ending", ["check", "outage", "timeout", "interrupt", "error"])
@@ -113,7 +115,7 @@ def test_someone_elses_later_edit_is_kept(fake_agent, run, repo):
     "path",
     ["../secret", "OUTSIDE/secret", "link", "out/secret", "out/new", "dangling", "alias", ".env",
      "sub/.env.local", "prod.env", ".git/config", ".GIT/hooks/x", ".swarm/memory.db", "fifo",
-     "a\0b"],
+     "a\0b", "loop/../out/secret", "loop/../alias"],
 )  # fmt: skip
 def test_nothing_outside_or_private_is_read_or_written(fake_agent, run, repo, project, path):
     for name in (
@@ -127,6 +129,7 @@ def test_nothing_outside_or_private_is_read_or_written(fake_agent, run, repo, pr
         (repo / name).parent.mkdir(exist_ok=True)
         (repo / name).write_text("hidden")
     links = {"link": "../secret", "out": "..", "dangling": "../made", "alias": ".env"}
+    links["loop"] = "loop"
     for name, target in links.items():
         (repo / name).symlink_to(target)
     os.mkfifo(repo / "fifo")
@@ -164,3 +167,37 @@ def test_a_long_file_is_read_in_pages_and_an_unclear_edit_is_refused(fake_agent,
     *_, shown, more = first.result.splitlines()
     assert f"start_line={int(shown.split()[1]) + 1}." in more
     assert (last.result, "more than once" in edit.result) == ("line 9999\nline 10000\n", True)
+
+
+def test_edits_that_a_check_reformatted_are_not_left_in_silence(fake_agent, run, repo):
+    def reformat(result):
+        (repo / "a.py").write_text((repo / "a.py").read_text().replace("=1", " = 1"))
+        return False
+
+    fake_agent.call_tool("write_file", path="a.py", content="a=1\n").answer("Done.")
+    fake_agent.call_tool("edit_file", path="a.py", old="1", new="2").answer("Done.")
+    result = run(workspace=repo, verify=reformat, attempts=2)
+    assert ("+a = 2" in result.changes, "keeps the edits" in result.warnings[0]) == (True, True)
+
+
+def test_runs_in_one_folder_take_turns(model, repo):
+    def answer(request):
+        edit = Response.calling("write_file", path="calc.py", content=request.prompt)
+        return "Done." if request.tool_results else edit
+
+    before, seen = snapshot(repo), []
+    model.script(answer)
+    check = lambda result: seen.append((repo / "calc.py").read_text() == result.task) or False  # noqa: E731
+    items = [
+        {"agent": "coder", "task": str(n), "workspace": repo, "verify": check} for n in range(8)
+    ]
+    AgentExecutor().execute_many(items, 8)
+    assert (seen, snapshot(repo)) == ([True] * 8, before)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_an_edit_keeps_the_encoding_and_its_mark(fake_agent, run, repo, encoding):
+    (repo / "a.txt").write_bytes("\ufeffcafé".encode(encoding))
+    fake_agent.call_tool("edit_file", path="a.txt", old="caf", new="th").answer("Done.")
+    run(workspace=repo)
+    assert (repo / "a.txt").read_bytes() == "\ufeffthé".encode(encoding)

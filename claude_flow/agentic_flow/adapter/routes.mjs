@@ -48,13 +48,20 @@ function translator(file, name) {
 const toOpenAI = translator('proxy/anthropic-to-openrouter.js', 'AnthropicToOpenRouterProxy');
 const toGemini = translator('proxy/anthropic-to-gemini.js', 'AnthropicToGeminiProxy');
 
+/** OpenAI's strict mode knows no optional field. */
+function requiresEverything({ properties = {}, required = [], items, anyOf = [] }) {
+  const inner = [...Object.values(properties), ...anyOf, ...(items ? [items] : [])];
+  return Object.keys(properties).every((name) => required.includes(name)) && inner.every(requiresEverything);
+}
+
 /** The translator would replace a model whose name starts with `claude-`, and adds a system prompt. */
 async function chatCompletion(asked, request, enforcesSchema = !request.tools) {
   const body = (await toOpenAI()).convertAnthropicToOpenAI({ ...asked, model: 'unnamed' });
   const system = asked.system ? [{ role: 'system', content: asked.system }] : [];
   const messages = [...system, ...withToolUse('openai', body.messages.slice(1), request.messages)];
   // On most servers a schema rules tool calls out. The prompt states it in any case.
-  const { schema, strict } = (enforcesSchema && request.output) || {};
+  const { schema, strict: closed } = (enforcesSchema && request.output?.enforce && request.output) || {};
+  const strict = closed && requiresEverything(closed) ? closed : undefined;
   const format = { type: 'json_schema', json_schema: { name: 'answer', schema: strict ?? schema, strict: Boolean(strict) } };
   return {
     ...body,
@@ -79,6 +86,7 @@ const anthropic = {
     const key = credential(variables, 'ANTHROPIC_API_KEY');
     const token = credential(variables, 'ANTHROPIC_AUTH_TOKEN');
     if (!key && !token) missing('ANTHROPIC_API_KEY');
+    const schema = request.output?.enforce && request.output.strict;
     const custom = customHeaders(variables.ANTHROPIC_CUSTOM_HEADERS);
     return {
       url: endpoint(variables, 'ANTHROPIC_BASE_URL', underV1('messages')),
@@ -87,7 +95,7 @@ const anthropic = {
         ...body,
         system: body.system || undefined,
         messages: request.tools ? cachedSoFar(withToolUse('anthropic', body.messages, request.messages)) : body.messages,
-        output_config: request.output?.strict ? { format: { type: 'json_schema', schema: request.output.strict } } : undefined,
+        output_config: schema ? { format: { type: 'json_schema', schema } } : undefined,
       },
     };
   },

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 
 from claude_flow._files import open_text, replacing
 from claude_flow.errors import InvalidInputError
+from claude_flow.executor.batch.items import Keys
 from claude_flow.result import AgentExecutionResult
 
 # The item got its answer, good or bad. After any other failure it is still to do.
@@ -22,20 +23,32 @@ _LINE_START = '{"index": '
 class Checkpoint:
     """An item is known by a digest of its options, so the input may be reordered or added to."""
 
-    def __init__(self, file: BinaryIO, done: sqlite3.Connection) -> None:
-        self._file, self._done = file, done
+    def __init__(self, path: Path, file: BinaryIO, done: sqlite3.Connection) -> None:
+        self._path, self._file, self._done = path, file, done
         self._writing = threading.Lock()
 
-    def take(self, key: str) -> AgentExecutionResult | None:
+    def take(self, index: int, keys: Keys) -> AgentExecutionResult | None:
         """An earlier result for this item. Each is given once, so a repeated item is run again."""
-        statement = "SELECT rowid, line FROM done WHERE key = ? ORDER BY rowid LIMIT 1"
-        if not (row := self._done.execute(statement, [key]).fetchone()):
+        statement = "SELECT rowid, line FROM done WHERE key IN (?, ?) AND taken_by IS NULL LIMIT 1"
+        if not (row := self._done.execute(statement, keys).fetchone()):
             return None
-        self._done.execute("DELETE FROM done WHERE rowid = ?", [row[0]])
+        self._done.execute("UPDATE done SET taken_by = ? WHERE rowid = ?", [index, row[0]])
         return AgentExecutionResult.model_validate_json(row[1])
 
-    def add(self, index: int, item_id: object, key: str, result: AgentExecutionResult) -> None:
+    def renumber(self) -> None:
+        """After a whole pass, give each earlier line its index in this input, or None."""
+        earlier = self._done.execute("SELECT taken_by FROM done ORDER BY rowid")
+        with open_text(self._path) as lines, replacing(self._path) as renumbered:
+            for (index,), line in zip(earlier, lines, strict=False):
+                print(
+                    json.dumps(json.loads(line) | {"index": index}, ensure_ascii=False),
+                    file=renumbered,
+                )
+            renumbered.writelines(lines)
+
+    def add(self, index: int, item_id: object, keys: Keys, result: AgentExecutionResult) -> None:
         """Once this returns, the line survives the process being killed."""
+        key = keys.success if result.success else keys.failure
         record = {"index": index} | ({} if item_id is None else {"id": item_id})
         line = json.dumps(record | result.to_dict() | {"key": key}, ensure_ascii=False, default=str)
         with self._writing:
@@ -48,7 +61,9 @@ def opened(path: Path) -> Iterator[Checkpoint]:
     with ExitStack() as stack:
         # A nameless database on disk, so that memory does not grow with the batch.
         done = stack.enter_context(closing(sqlite3.connect("", check_same_thread=False)))
-        done.executescript("CREATE TABLE done (key, line); CREATE INDEX by_key ON done (key)")
+        done.executescript(
+            "CREATE TABLE done (key, line, taken_by);CREATE INDEX by_key ON done (key, taken_by)"
+        )
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             lock = FileLock(
@@ -62,7 +77,7 @@ def opened(path: Path) -> Iterator[Checkpoint]:
             raise InvalidInputError(f"Another batch is writing {path}.") from None
         except OSError as error:
             raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from None
-        yield Checkpoint(file, done)
+        yield Checkpoint(path, file, done)
 
 
 def _keep_finished(path: Path, done: sqlite3.Connection) -> None:
@@ -77,7 +92,7 @@ def _keep_finished(path: Path, done: sqlite3.Connection) -> None:
                 message = f"{path}, line {number}, is not a batch's result. Name another file."
                 raise InvalidInputError(message)
             if record and record.get("errorKind") in _FINAL:
-                done.execute("INSERT INTO done VALUES (?, ?)", [record["key"], line])
+                done.execute("INSERT INTO done VALUES (?, ?, NULL)", [record["key"], line])
                 kept.write(line.rstrip("\n") + "\n")
 
 

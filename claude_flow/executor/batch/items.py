@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from claude_flow.errors import InvalidInputError
 from claude_flow.executor.job import Job
@@ -14,6 +16,14 @@ from claude_flow.result import AgentExecutionResult
 
 # Options that change what is asked, so that an earlier answer is not this item's.
 _ASKED = ("agent", "task", "instructions", "provider", "model", "output_format", "workspace")
+_LIMITS = ("attempts", "max_tokens", "max_turns")
+
+
+class Keys(NamedTuple):
+    """Digests of an item. A failure stands only under the same limits: higher ones might pass."""
+
+    success: str
+    failure: str
 
 
 @dataclass(frozen=True)
@@ -22,10 +32,12 @@ class Item:
     id: object = None
     expected: str | None = None
 
-    def key(self, job: Job) -> str:
+    def keys(self, job: Job) -> Keys:
         asked = [getattr(self.options, name) for name in _ASKED]
         schema = job.output_shape and job.output_shape.schema
-        return digest(json.dumps([self.id, asked, job.material, job.earlier, schema], default=str))
+        whole = [self.id, self.expected, asked, job.material, job.earlier, schema]
+        limits = [getattr(self.options, name) for name in _LIMITS]
+        return Keys(*(digest(json.dumps(each, default=str)) for each in (whole, [whole, limits])))
 
 
 def parse_item(given: Options) -> Item:
@@ -51,10 +63,21 @@ def parse_item(given: Options) -> Item:
 def _is_expected(expected: str, result: AgentExecutionResult) -> bool:
     """Spacing and letter case do not count, and nor does the layout of JSON."""
 
-    def plain(text: str) -> object:
-        try:
-            return json.loads(text)
-        except (ValueError, RecursionError):
-            return text.casefold().split()
+    def forms(text: str) -> set[str]:
+        found = {" ".join(text.casefold().split())}
+        with suppress(ValueError, ArithmeticError, RecursionError):
+            found.add(
+                json.dumps(
+                    json.loads(text, parse_int=_number, parse_float=_number),
+                    sort_keys=True,
+                    default=str,
+                )
+            )
+        return found
 
-    return plain(result.output) == plain(expected)
+    return bool(forms(result.output) & forms(expected))
+
+
+def _number(text: str) -> Decimal:
+    """So that `12` equals `12.0`, as a spreadsheet may write it."""
+    return Decimal(text).normalize()

@@ -23,6 +23,7 @@ Numbered = tuple[int, AgentExecutionResult]
 
 # The next item would fail in the same way.
 _FATAL = ("auth", "billing", "not_installed")
+_BROKEN_CHECKS_IN_A_ROW = 3
 
 
 class LazyBatch:
@@ -36,7 +37,8 @@ class LazyBatch:
         self._planner, self._concurrency, self._path = planner, concurrency, checkpoint
         self._max_cost = math.inf if max_cost is None else max_cost
         self._dearest: float | None = None
-        self._pace, self._stopped = Pace(), False
+        self._pace, self._stopped, self._saw_every_item = Pace(), False, False
+        self._broken_checks = 0
         self._running: dict[Future[AgentExecutionResult], int] = {}
 
     def results(self, items: Iterable[Options]) -> Generator[Numbered, None, None]:
@@ -52,6 +54,8 @@ class LazyBatch:
                     yield from self._drain()
                     raise
                 yield from self._drain()
+                if checkpoint and self._saw_every_item:
+                    checkpoint.renumber()
             finally:
                 self.cancel.set()
                 wait(self._running)
@@ -61,7 +65,7 @@ class LazyBatch:
     ) -> Iterator[Numbered]:
         for index, given in enumerate(items):
             item, job = self._plan(index, given)
-            if earlier := checkpoint and checkpoint.take(item.key(job)):
+            if earlier := checkpoint and checkpoint.take(index, item.keys(job)):
                 self.resumed += 1
                 if earlier.success and job.output_shape:
                     earlier.parsed = job.output_shape.parse(earlier.output)
@@ -87,6 +91,7 @@ class LazyBatch:
                 )
                 return
             self._running[in_thread(partial(self._run, index, item, job, checkpoint))] = index
+        self._saw_every_item = True
 
     def _plan(self, index: int, given: Options) -> tuple[Item, Job]:
         try:
@@ -110,7 +115,11 @@ class LazyBatch:
         self, index: int, item: Item, job: Job, checkpoint: Checkpoint | None
     ) -> AgentExecutionResult:
         result = run(job, self.cancel)
-        self._stopped = self._stopped or result.error_kind in _FATAL
+        self._broken_checks = (
+            self._broken_checks + 1 if result.error_kind == "verifier_error" else 0
+        )
+        if result.error_kind in _FATAL or self._broken_checks >= _BROKEN_CHECKS_IN_A_ROW:
+            self._stopped = True
         if self._max_cost < math.inf and result.tokens and result.cost is None:
             result.warnings.append(
                 f"No price is known for {result.model}, so max_cost was not applied."
@@ -127,7 +136,7 @@ class LazyBatch:
             except ClaudeFlowError as error:
                 result.warnings.append(f"Teaching the expected answer was skipped: {error}")
         if checkpoint:
-            checkpoint.add(index, item.id, item.key(job), result)
+            checkpoint.add(index, item.id, item.keys(job), result)
         return result
 
     def _finished(self, timeout: float | None = None) -> Iterator[Numbered]:

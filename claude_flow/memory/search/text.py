@@ -12,12 +12,12 @@ from claude_flow.memory.sqlite.connection import connect
 _OTHER_LANGUAGES = """
     al como con cual cuando de del desde donde el ella en entre es esta estas este esto estos hay la
     las le les lo los mas mi mis muy nos para pero por que se ser sobre sus todos un una unas
-    uno unos y ao aos da das em essa esse isso mais nao nas num numa pela pelo sao seu sua um uma
-    au aux avec ce ces cette dans des du est et il je leur mais mon ne nous ou pas pour qui ses sont
+    uno unos y ao aos da das em essa esse isso mais nao nas numa pela pelo sao seu sua um uma
+    au aux avec ce ces cette dans des est et il je leur mais ne nous ou pas pour qui ses sont
     sur une vous che degli dei della delle di gli nel nella questa questo sono aber als auch auf aus
     bei bitte dass dem den der die diese diesen dieser dieses durch ein eine einem einen einer eines
     fur ich im ist kann mein meine mit nach nicht noch oder sich sie sind uber und unter vom von vor
-    wenn werden wie wir wird zu zum zur aan dat deze dit een het met naar niet ook te uit van voor
+    wenn werden wie wir wird zu zum zur aan deze dit een het naar niet ook te uit voor
     zijn в во для до же за и из или к как мы на не но о об от по при с со то у что это я"""
 STOP_WORDS = frozenset(
     re.split(
