@@ -70,6 +70,15 @@ def test_templated_tasks_crowd_out_no_advice_and_fill_no_bank(learn, bank, verif
     assert bank.feedback(bank.runs(40)[-1].task_id, True)[0].evidence == "person"
 
 
+def test_copies_are_found_among_many_other_lessons(learn, bank):
+    for number in range(160):
+        learn(f"Describe {number}")
+    others = bank.stats().total_memories
+    for number in range(12):
+        learn(TICKET.format(number))
+    assert (others, bank.stats().total_memories - others) == (160, 5)
+
+
 def test_an_answer_that_a_person_rejected_stays_rejected(fake_agent, learn, bank, notes):
     fake_agent.answer("shipping", "shipping", "billing", "shipping")
     bank.feedback(learn(TICKET).task_id, False)

@@ -3,8 +3,9 @@
 from claude_flow.memory.lessons import lesson_store
 from claude_flow.memory.lessons.candidates import Scope
 from claude_flow.memory.lessons.lesson import Lesson
-from claude_flow.memory.lessons.likeness import are_copies
+from claude_flow.memory.lessons.likeness import SAME_TEMPLATE, are_copies, overlap
 from claude_flow.memory.lessons.ranking import Search
+from claude_flow.memory.search import text
 
 MOST_COPIES = 5
 
@@ -17,12 +18,14 @@ def make_room(search: Search, new: Lesson) -> None:
     if new.tier not in ("check", "guess") or new.corrections:
         return
     scope = Scope(new.tier, new.text("domain") or None, 0)
-    alike = search.best(scope, 2 * MOST_COPIES, loosely=True)
-    copies = [
-        each
-        for each in alike
-        if each.lesson.id != new.id and not each.lesson.corrections and are_copies(new, each.lesson)
-    ]
-    copies.sort(key=lambda each: (each.lesson.usefulness, each.match.doc), reverse=True)
+    found = sorted(search.nearby(scope, 4 * MOST_COPIES), reverse=True)  # The newest first.
+    subjects = {each.id: set(map(text.stem, each.subject.split())) for each in found}
+    own = subjects.pop(new.id, search.query.words.keys())
+    others = [id for id, subject in subjects.items() if overlap(own, subject) >= SAME_TEMPLATE]
+    if len(others) < MOST_COPIES:
+        return
+    alike = filter(None, (lesson_store.get(search.sql, each) for each in others))
+    copies = [each for each in alike if not each.corrections and are_copies(new, each)]
+    copies.sort(key=lambda each: -each.usefulness)
     for surplus in copies[MOST_COPIES - 1 :]:
-        lesson_store.delete(search.sql, surplus.lesson.id)
+        lesson_store.delete(search.sql, surplus.id)

@@ -70,6 +70,12 @@ class Search:
             matches = self._relevant(self._by_words(scope, common, limit), loosely)
         return self._choose(matches, k, loosely)
 
+    def nearby(self, scope: Scope, limit: int) -> list[Candidate]:
+        """Unscored: all of a small scope, or those of a large one that share the rarest words."""
+        if candidates.count(self.sql, scope, _SMALL_SCOPE + 1) <= _SMALL_SCOPE:
+            return candidates.all_in(self.sql, scope)
+        return self._by_words(scope, self.query.rare, limit)
+
     def explain(self, choice: Choice) -> Memory:
         match, lesson = choice.match, choice.lesson
         why = Ranking(
