@@ -117,7 +117,8 @@ def beside_node_tools(bench, place):
     launch = {"cwd": bench.folder, "env": os.environ | place["env"]}
     command = ["node", "--input-type=module", "--eval", JS, js_executor().as_uri()]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    database = bench.bank(10_000)
+    # Apart, or a semantic run would also embed the lessons that the keyword runs left.
+    databases = {semantic: bench.bank(10_000) for semantic in (False, True)}
 
     def bare(task):
         command = ["node", bench.dist / "cli-proxy.js", "--agent", "coder", "--task", task]
@@ -134,7 +135,11 @@ def beside_node_tools(bench, place):
     def ours(provider, semantic):
         def call(task):
             os.environ["CLAUDE_FLOW_SEMANTIC"] = str(int(semantic))
-            options = {"agent": "coder", "enable_memory": True, "memory_database": database}
+            options = {
+                "agent": "coder",
+                "enable_memory": True,
+                "memory_database": databases[semantic],
+            }
             # A new task each time, or it would find the lesson that the last call left.
             task = next(unseen)
             AgentExecutor(**place).execute(options, task=task, provider=provider).raise_for_error()

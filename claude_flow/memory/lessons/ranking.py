@@ -23,7 +23,7 @@ _SIMILARITY_WEIGHT = 0.75
 # The most that each can take off a score.
 _CONFIDENCE_WEIGHT, _USEFULNESS_WEIGHT, _RECENCY_WEIGHT = 0.15, 0.1, 0.05
 _HALF_LIFE_DAYS = 60
-_CANDIDATES = 12
+_CANDIDATES = 10
 _SMALL_SCOPE = 150  # Reading this many is quicker than finding them among a large bank's matches.
 
 
