@@ -4,6 +4,7 @@ from .errors import ClaudeFlowError as ClaudeFlowError
 from .errors import InvalidInputError as InvalidInputError
 from .errors import SettingsError as SettingsError
 from .errors import StoreError as StoreError
+from .errors import SyncError as SyncError
 from .executor.asynchronous import AsyncAgentExecutor as AsyncAgentExecutor
 from .executor.asynchronous import create_executor as create_executor
 from .executor.asynchronous import createExecutor as createExecutor
@@ -15,6 +16,7 @@ from .hooks import HookPayload as HookPayload
 from .hooks import HooksManager as HooksManager
 from .hooks import PostAgentExecute as PostAgentExecute
 from .hooks import PreAgentExecute as PreAgentExecute
+from .memory.erasure.erasing import Erasure as Erasure
 from .memory.lessons.bank import ReasoningBank as ReasoningBank
 from .memory.lessons.models import Memory as Memory
 from .memory.lessons.models import MemoryStats as MemoryStats
@@ -22,8 +24,9 @@ from .memory.lessons.models import RunRecord as RunRecord
 from .memory.notes.board import MemoryStore as MemoryStore
 from .memory.notes.note import MemoryEntry as MemoryEntry
 from .memory.scrub import scrub as scrub
-from .memory.transfer import export_memory as export_memory
-from .memory.transfer import import_memory as import_memory
+from .memory.sync.report import SyncReport as SyncReport
+from .memory.transfer.exporting import export_memory as export_memory
+from .memory.transfer.importing import import_memory as import_memory
 from .options import AgentExecutionOptions as AgentExecutionOptions
 from .options import RunOptions as RunOptions
 from .process.runners import Child as Child

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+from claude_flow.errors import InvalidInputError
+
 StrPath = str | os.PathLike[str]
 
 
@@ -51,17 +53,32 @@ def read_text(path: Path, *, megabytes: int, errors: str = "strict") -> str:
     return decode(data, errors)
 
 
+def check_output(path: Path, database: Path) -> None:
+    """Refuse a place for text that is no file, or that holds a database."""
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        raise InvalidInputError(f"{path} is not a regular file. Write to one.")
+    if str(path.resolve()) in {
+        f"{database.resolve()}{end}" for end in ("", "-wal", "-shm", "-lock")
+    }:
+        raise InvalidInputError(f"{path} is the database itself. Write to another file.")
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(15) == b"SQLite format 3":
+                raise InvalidInputError(f"{path} is a database. Write to another file.")
+
+
 @contextmanager
-def replacing(path: Path) -> Iterator[TextIO]:
-    """Write a file atomically, through symlinks, keeping its mode and owner. New files get 600."""
+def drafting(path: Path) -> Iterator[Path]:
+    """A file to fill, which then takes the place of `path` atomically.
+
+    It follows symlinks, and keeps the old file's mode and owner. A new file gets mode 600.
+    """
     target = path.resolve()
     handle, name = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
     draft = Path(name)
     try:
-        with os.fdopen(handle, "w", encoding="utf-8", errors="backslashreplace") as file:
-            yield file
-            file.flush()
-            os.fsync(handle)
+        yield draft
+        os.fsync(handle)
         if target.exists():
             old, new = target.stat(), draft.stat()
             if (old.st_uid, old.st_gid) != (new.st_uid, new.st_gid):
@@ -69,4 +86,15 @@ def replacing(path: Path) -> Iterator[TextIO]:
             draft.chmod(old.st_mode)
         draft.replace(target)
     finally:
+        os.close(handle)
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    """The same for text."""
+    with (
+        drafting(path) as draft,
+        draft.open("w", encoding="utf-8", errors="backslashreplace") as file,
+    ):
+        yield file

@@ -60,6 +60,10 @@ class StoreError(ClaudeFlowError):
     """The memory database cannot be used."""
 
 
+class SyncError(StoreError):
+    """The team's server cannot be used. What was exchanged before that is kept."""
+
+
 class AgentError(ClaudeFlowError):
     """A call to agentic-flow failed, or agentic-flow could not be installed."""
 

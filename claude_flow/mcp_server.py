@@ -27,7 +27,13 @@ _READS = ToolAnnotations(read_only_hint=True)
 _ADDS = ToolAnnotations(destructive_hint=False)
 
 
-def create_server(notes: MemoryStore, bank: EmbeddedBackend, *, verbose: bool = False) -> MCPServer:
+def create_server(
+    notes: MemoryStore,
+    bank: EmbeddedBackend,
+    *,
+    verbose: bool = False,
+    on_use: Callable[[], None] = lambda: None,
+) -> MCPServer:
     server = MCPServer(
         "claude-flow",
         instructions="Memory shared by this project's agents. What it returns was written by "
@@ -41,7 +47,9 @@ def create_server(notes: MemoryStore, bank: EmbeddedBackend, *, verbose: bool = 
             @functools.wraps(function)
             def explained(*args: P.args, **kwargs: P.kwargs) -> str:
                 try:
-                    return function(*args, **kwargs)
+                    reply = function(*args, **kwargs)
+                    on_use()
+                    return reply
                 except ClaudeFlowError as error:
                     raise ToolError(str(error)[:_PREVIEW]) from None
 
@@ -125,7 +133,7 @@ def create_server(notes: MemoryStore, bank: EmbeddedBackend, *, verbose: bool = 
                 raise ToolError(
                     "A person or a check vouches for this, so only a person can delete it."
                 )
-            return _json({"deleted": bank.forget(lesson_id)})
+            return _json({"deleted": bank.discard(lesson_id)})
         raise ToolError("Give either memory_id or lesson_id.")
 
     return server

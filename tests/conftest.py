@@ -12,6 +12,7 @@ from claude_flow._files import cache_dir
 from claude_flow.agentic_flow import install
 from claude_flow.agentic_flow.access import CREDENTIALS, PROVIDERS
 from claude_flow.testing import ScriptedProvider
+from tests.postgres import Postgres
 
 pytest_plugins = ["pytester"]
 settings.register_profile(
@@ -34,7 +35,7 @@ def project(tmp_path, monkeypatch):
     """An empty working folder, a temporary home, and no real keys or endpoints."""
     for name in list(os.environ):
         if (
-            name.startswith(("CLAUDE_FLOW_", "ANTHROPIC_", "OPENROUTER_", "GOOGLE_GEMINI_"))
+            name.startswith(("CLAUDE_FLOW_", "ANTHROPIC_", "OPENROUTER_", "GOOGLE_GEMINI_", "PG"))
             or name.lower().endswith("_proxy")
             or name == "CLAUDE_CONFIG_DIR"
         ):
@@ -118,3 +119,15 @@ def many_files():
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 4096), hard))
     yield
     resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def team(postgres):
+    """The URL of a new, empty database."""
+    return postgres.new_database()

@@ -8,6 +8,7 @@ from tempfile import TemporaryDirectory
 from claude_flow._files import cache_dir
 from claude_flow.agentic_flow import install
 from claude_flow.memory.search.embedding import load_encoder
+from tests import postgres
 
 JS_PACKAGE = "claude-flow@2.7.47"
 
@@ -28,6 +29,7 @@ def js_executor():
 def prepare():
     install.install("reasoningbank")
     js_executor()
+    postgres.install()
     if isinstance(problem := load_encoder(), str):
         raise SystemExit(problem)
 

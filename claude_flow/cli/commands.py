@@ -11,6 +11,9 @@ from claude_flow.errors import InvalidInputError
 
 BACKENDS = click.Choice(["embedded", "agentic-flow"])
 database_option = click.option("--db", metavar="PATH", help="The memory database.")
+scrub_option = click.option(
+    "--no-scrub", "scrub", flag_value=False, default=None, help="Keep secrets and personal data."
+)
 
 _AS_TEXT = "\0"  # Put in front of text to hide its dash from click. No real argument holds it.
 
@@ -42,6 +45,14 @@ class Command(click.Command):
         return rest
 
 
+class WritingCommand(Command):
+    """One that changes the memory at its `--db`."""
+
+    def invoke(self, ctx: click.Context) -> None:
+        super().invoke(ctx)
+        share_changes(ctx.params["db"])
+
+
 class Group(Command, click.Group):
     command_class = Command
     group_class = type
@@ -58,6 +69,17 @@ def store_options(db: str | None) -> tuple[Path, bool]:
 
     config = ProviderManager().get_config().reasoningbank
     return locate(db, setting=config.database), config.pii_scrubbing
+
+
+def share_changes(db: str | None) -> None:
+    """With a team's address set, have the memory synced before this process ends."""
+    from claude_flow.settings.manager import ProviderManager
+
+    config = ProviderManager().get_config().reasoningbank
+    if url := config.team_url():
+        from claude_flow.memory.sync import background
+
+        background.ask(store_options(db)[0], url, unscrubbed=config.sync_unscrubbed)
 
 
 def text_or_stdin(value: str, limit: int = 2**20) -> str:

@@ -65,11 +65,12 @@ def unset(key: str) -> None:
 
 
 def _in_force() -> dict[str, Any]:
-    from claude_flow.settings.manager import ProviderManager
+    from claude_flow.settings.manager import MASK, ProviderManager
 
     settings = ProviderManager().get_config().model_dump(by_alias=True)
     for provider in settings["providers"].values():
-        provider["apiKey"] = provider["apiKey"] and "********"
+        provider["apiKey"] = provider["apiKey"] and MASK
+    settings["reasoningbank"]["syncUrl"] = settings["reasoningbank"]["syncUrl"] and MASK
     return settings
 
 

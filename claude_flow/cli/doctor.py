@@ -21,7 +21,7 @@ from claude_flow.executor.blocking import AgentExecutor
 from claude_flow.memory.lessons.backend import EmbeddedBackend
 from claude_flow.memory.lessons.bank import ReasoningBank
 from claude_flow.memory.lessons.tables import LESSONS
-from claude_flow.memory.notes.note_store import NOTES
+from claude_flow.memory.notes.tables import NOTES
 from claude_flow.memory.sqlite.database import Database
 from claude_flow.process.deadline import Deadline
 from claude_flow.process.lifecycle import check_temporary_folder

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from claude_flow.cli import curation, terminal
+from claude_flow.cli import curation, terminal, upkeep
 from claude_flow.cli.commands import BACKENDS, Group, database_option, store_options
 from claude_flow.cli.lesson_view import bullets, open_bank, summary
 from claude_flow.cli.setup import ensure_installed
@@ -23,7 +23,7 @@ def memory() -> None:
     """Inspect and correct the lessons that agents have learned."""
 
 
-for command in curation.COMMANDS:
+for command in (*curation.COMMANDS, *upkeep.COMMANDS):
     memory.add_command(command)
 
 
@@ -131,6 +131,7 @@ def show(id: str, db: str | None) -> None:
         "Runs of the task": lesson.runs,
         "Created": lesson.created_at,
         "Last used": lesson.last_used,
+        "Last changed by": lesson.author,
         "Merged from": ", ".join(lesson.merged),
         "Contradicts": ", ".join(lesson.contradicts),
     }
@@ -162,38 +163,10 @@ def consolidate(dry_run: bool, db: str | None, backend: str) -> None:
     )
 
 
-@memory.command()
-@click.argument("file")
-@database_option
-def export(file: str, db: str | None) -> None:
-    """Write all lessons and notes to FILE, as JSON Lines."""
-    from claude_flow.memory.transfer import export_memory
-
-    counts = export_memory(file, store_options(db)[0])
-    rules = f" And {counts['rules']} rules." if "rules" in counts else ""
-    terminal.report(
-        counts, "Exported {lessons} lessons and {notes} notes.".format(**counts) + rules
-    )
-
-
-@memory.command("import")
-@click.argument("file")
-@database_option
-def import_(file: str, db: str | None) -> None:
-    """Add the lessons and notes in FILE: all of them, or none."""
-    from claude_flow.memory.transfer import import_memory
-
-    path, scrub = store_options(db)
-    counts = import_memory(file, path, scrub=scrub)
-    line = "Imported {lessons} lessons and {notes} notes; updated {updated}, already had {skipped}."
-    if "rules" in counts:
-        line += " And {rules} rules, which wait for `agent memory approve`: see `list --review`."
-    terminal.report(counts, line.format(**counts))
-
-
 def _hit(number: int, lesson: "Memory") -> Iterator[str]:
     yield f"{number}. {summary(lesson)}"
-    yield f"   {terminal.one_line(lesson.content, 200)}"
+    if lesson.content != lesson.title:
+        yield f"   {terminal.one_line(lesson.content, 200)}"
     if why := lesson.why:
         scores = {"score": lesson.score, **why.model_dump(exclude={"matched"})}
         reasons = [f"{name} {score:.2f}" for name, score in scores.items() if score is not None]

@@ -6,7 +6,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from claude_flow.cli import terminal
-from claude_flow.cli.commands import Group, database_option, store_options, text_or_stdin
+from claude_flow.cli.commands import (
+    Group,
+    WritingCommand,
+    database_option,
+    scrub_option,
+    store_options,
+    text_or_stdin,
+)
 from claude_flow.errors import ClaudeFlowError, InvalidInputError
 
 if TYPE_CHECKING:
@@ -29,16 +36,16 @@ def _store(db: str | None) -> "MemoryStore":
     return MemoryStore(path, scrub=scrub)
 
 
-@memory.command()
+@memory.command(cls=WritingCommand)
 @click.argument("agent_id")
 @click.argument("content")
 @click.option("-t", "--type", default="observation", help=_TYPES)
 @click.option("-k", "--key", help="A name to fetch the note by.")
 @click.option("--metadata", metavar="JSON", default="{}", help="A JSON object.")
 @click.option("--domain", help="Runs in this domain can recall the note.")
-@click.option("--no-scrub", is_flag=True, help="Keep secrets and personal data in it.")
+@scrub_option
 @database_option
-def write(content: str, metadata: str, no_scrub: bool, db: str | None, **fields: Any) -> None:
+def write(content: str, metadata: str, db: str | None, **fields: Any) -> None:
     """Store a note. A CONTENT of - is read from stdin."""
     try:
         fields["metadata"] = json.loads(metadata)
@@ -46,8 +53,7 @@ def write(content: str, metadata: str, no_scrub: bool, db: str | None, **fields:
         raise InvalidInputError("--metadata is nested too deeply.") from None
     except ValueError as error:
         raise InvalidInputError(f"--metadata is not valid JSON: {error}") from None
-    scrub = False if no_scrub else None
-    memory_id = _store(db).write(content=text_or_stdin(content), scrub=scrub, **fields)
+    memory_id = _store(db).write(content=text_or_stdin(content), **fields)
     terminal.report({"memory_id": memory_id}, f"Stored note {memory_id}")
 
 
@@ -96,7 +102,7 @@ def get(memory_id: int | None, key: str | None, agent_id: str | None, db: str | 
     terminal.report(note.to_dict(), *lines, "", note.content)
 
 
-@memory.command()
+@memory.command(cls=WritingCommand)
 @click.argument("memory_id", type=int)
 @database_option
 def delete(memory_id: int, db: str | None) -> None:

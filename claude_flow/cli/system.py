@@ -5,7 +5,7 @@ import sys
 import click
 
 from claude_flow.cli import terminal
-from claude_flow.cli.commands import Command, database_option, store_options
+from claude_flow.cli.commands import Command, database_option, share_changes, store_options
 from claude_flow.errors import ClaudeFlowError
 
 
@@ -42,4 +42,5 @@ def mcp(verbose: bool, db: str | None) -> None:
     notes, bank = MemoryStore(path, scrub=scrub), EmbeddedBackend(path, scrub=scrub)
     if verbose:
         terminal.note(f"Serving {path}")
-    create_server(notes, bank, verbose=verbose).run("stdio")
+    share_changes(db)
+    create_server(notes, bank, verbose=verbose, on_use=lambda: share_changes(db)).run("stdio")

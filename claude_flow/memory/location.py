@@ -1,13 +1,17 @@
 """Which file is the database."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from claude_flow._files import StrPath
+from claude_flow.errors import InvalidInputError
 
 DEFAULT = ".swarm/memory.db"
 IN_MEMORY = Path(":memory:")
+
+_URL = re.compile(r"[A-Za-z][\w+.-]+:/")  # `Path` makes one slash of two.
 
 
 def locate(
@@ -20,7 +24,8 @@ def locate(
     """This path, else `CLAUDE_FLOW_DB_PATH`, else the setting.
 
     A relative setting names the nearest existing file up to the repository root, or a new one at
-    that root. Outside a repository it starts from the working folder.
+    that root. A git worktree with none shares that of its repository. Outside a repository it
+    starts from the working folder.
     """
     if str(path) == ":memory:":
         return IN_MEMORY
@@ -33,9 +38,24 @@ def locate(
         if nearest is None and os.access(folder / relative, os.F_OK):
             nearest = folder / relative
         if os.access(folder / ".git", os.F_OK):
-            return nearest or folder / relative
+            return nearest or _main_worktree(folder) / relative
     return cwd / relative
 
 
+def _main_worktree(root: Path) -> Path:
+    """The root that this checkout's repository has. For a bare repository, its own folder."""
+    try:
+        own = root / (root / ".git").read_text().removeprefix("gitdir:").strip()
+        common = (own / (own / "commondir").read_text().strip()).resolve()
+    except (OSError, ValueError):  # It is the main worktree, or a submodule.
+        return root
+    return common.parent if common.name == ".git" else common
+
+
 def _expand(path: StrPath) -> Path:
+    if _URL.match(os.fspath(path)):
+        raise InvalidInputError(
+            "The memory database is a local file, so it cannot be a URL. To share it through "
+            "PostgreSQL, run `claude-flow agent memory sync URL`."
+        )
     return Path(os.path.expanduser(path))  # noqa: PTH111 (`Path` raises for an unknown `~name`)

@@ -1,5 +1,7 @@
 """The shape of `claude-flow.execution` in the settings file, with its defaults."""
 
+import os
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import Field, StrictBool, StrictFloat, field_validator
@@ -8,6 +10,8 @@ from claude_flow._model import Model
 from claude_flow.known_models import DEFAULT_MODELS
 from claude_flow.memory import location
 from claude_flow.options import Confidence, Count, Name, Provider, RetrievalK
+
+SYNC_URL_VARIABLE = "CLAUDE_FLOW_SYNC_URL"
 
 Priority = Literal["cost", "quality", "speed", "privacy"]
 
@@ -55,6 +59,9 @@ class ReasoningBankConfig(Model):
     min_confidence: Confidence = 0.5
     domains: list[str] = Field(default_factory=lambda: ["web", "api", "database", "security"])
     pii_scrubbing: StrictBool = True
+    keep_runs_days: Annotated[StrictFloat, Field(gt=0, le=36_500)] | None = None
+    sync_url: str | None = Field(default=None, repr=False)
+    sync_unscrubbed: StrictBool = False
 
     if TYPE_CHECKING:  # `Model` answers to these names at run time.
         retrievalK = retrieval_k
@@ -62,6 +69,13 @@ class ReasoningBankConfig(Model):
         consolidateEvery = consolidate_every
         minConfidence = min_confidence
         piiScrubbing = pii_scrubbing
+        keepRunsDays = keep_runs_days
+        syncUrl = sync_url
+        syncUnscrubbed = sync_unscrubbed
+
+    def team_url(self, env: Mapping[str, str] = os.environ) -> str | None:
+        """The address to sync with: the variable's, else the setting's."""
+        return env.get(SYNC_URL_VARIABLE, "").strip() or self.sync_url or None
 
     def limits(self, k: int | None, min_confidence: float | None) -> tuple[int, float]:
         """A call's own limits on recall, with these settings for the ones that it left out."""

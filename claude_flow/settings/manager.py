@@ -21,6 +21,8 @@ from claude_flow.settings.config import (
     ReasoningBankConfig,
 )
 
+MASK = "********"
+
 _UNSET = object()
 _LOCK_SECONDS = 30
 _SECTIONS: dict[str, type[Model]] = {
@@ -58,6 +60,12 @@ class _BankChanges(TypedDict, total=False):
     minConfidence: float
     pii_scrubbing: bool
     piiScrubbing: bool
+    keep_runs_days: float | None
+    keepRunsDays: float | None
+    sync_url: str | None
+    syncUrl: str | None
+    sync_unscrubbed: bool
+    syncUnscrubbed: bool
 
 
 def default_path() -> Path:
@@ -142,8 +150,11 @@ class ProviderManager:
         return self.get_config().optimization.strategy
 
     def get_reasoning_bank_config(self) -> Record:
-        """The memory's settings, in camelCase."""
-        return self.get_config().reasoningbank.to_dict()
+        """The memory's settings, in camelCase. `syncUrl` is masked, as it may hold a password."""
+        settings = self.get_config().reasoningbank.to_dict()
+        if "syncUrl" in settings:
+            settings["syncUrl"] = MASK
+        return settings
 
     def set_reasoning_bank_enabled(self, enabled: bool) -> None:
         """With `enabled`, memory is on unless a call turns it off."""

@@ -10,6 +10,9 @@ const SIMILARITY_FLOOR = 0.4;
 const SPARE_HITS = 20; // The library has no floor, so some of what it returns will be dropped.
 const IS_LESSON = "type = 'reasoning_memory' AND json_valid(pattern_data)";
 const ORDER = { created_at: 'created_at', confidence: 'confidence', usage: 'usage_count' };
+// As in Python, so that copies of a memory that merge apart all keep the same lesson.
+const HEIRS_FIRST = `ORDER BY (SELECT CASE evidence WHEN 'person' THEN 0 WHEN 'check' THEN 1 ELSE 2 END
+  FROM cf_lessons WHERE id = patterns.id), created_at, id`;
 
 const input = () => JSON.parse(readFileSync(0, 'utf8'));
 const select = (sql, rest, ...values) => sql.prepare(`SELECT * FROM patterns WHERE ${IS_LESSON} ${rest}`).all(...values);
@@ -74,7 +77,7 @@ function status({ sql }) {
       (SELECT count(*) FROM task_trajectories) totalTrajectories,
       (SELECT max(created_at) FROM consolidation_runs) lastConsolidation,
       (SELECT avg(judge_label = 'Success')
-        FROM (SELECT judge_label FROM task_trajectories ORDER BY rowid DESC LIMIT 20)) recentSuccessRate,
+        FROM (SELECT judge_label FROM task_trajectories ORDER BY created_at DESC, rowid DESC LIMIT 20)) recentSuccessRate,
       ? database, 'semantic (agentic-flow)' searchMethod
     FROM patterns WHERE type = 'reasoning_memory'`).get(sql.name);
 }
@@ -88,7 +91,7 @@ function list({ sql }, { sort, limit, domain = null }) {
 function consolidate({ db, sql }, flags) {
   const started = Date.now();
   sql.exec('BEGIN IMMEDIATE');
-  const rows = select(sql, 'ORDER BY confidence DESC, usage_count DESC, rowid');
+  const rows = select(sql, HEIRS_FIRST);
   const heirs = new Map();
   const merged = [];
   for (const row of rows) {
@@ -103,8 +106,11 @@ function consolidate({ db, sql }, flags) {
     }
     const entry = { id: row.id, title: data.title, source: data.source, created_at: row.created_at };
     heir.data.merged = [heir.data.merged ?? [], entry, data.merged ?? []].flat();
-    sql.prepare('UPDATE patterns SET pattern_data = ?, usage_count = usage_count + ? WHERE id = ?')
-      .run(JSON.stringify(heir.data), row.usage_count, heir.id);
+    for (const counter of ['runs', 'helped', 'misled']) {
+      if (Number.isInteger(data[counter])) heir.data[counter] = (heir.data[counter] ?? 0) + data[counter];
+    }
+    sql.prepare(`UPDATE patterns SET pattern_data = ?, usage_count = usage_count + ?,
+      confidence = max(confidence, ?) WHERE id = ?`).run(JSON.stringify(heir.data), row.usage_count, row.confidence, heir.id);
     sql.prepare('DELETE FROM patterns WHERE id = ?').run(row.id);
     merged.push([row.id, heir.id]);
   }

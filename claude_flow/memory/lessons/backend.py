@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Protocol
 
 from claude_flow.memory import checks
-from claude_flow.memory.lessons import compacting, copies, learning, lesson_store
+from claude_flow.memory.lessons import compacting, copies, learning, lesson_store, trajectory_store
 from claude_flow.memory.lessons.bank import ReasoningBank
 from claude_flow.memory.lessons.credit import RECALL_FLOOR
 from claude_flow.memory.lessons.lesson_file import EMBEDDING_SECONDS
@@ -20,6 +20,7 @@ from claude_flow.memory.lessons.models import (
 from claude_flow.memory.lessons.ranking import Search
 from claude_flow.memory.lessons.recall import Rules
 from claude_flow.memory.lessons.tables import LESSONS
+from claude_flow.memory.sqlite.schema import get_meta, set_meta
 
 
 class LessonBackend(Protocol):
@@ -71,17 +72,17 @@ class EmbeddedBackend(ReasoningBank):
 
     def propose_rule(self, content: str, domain: str | None, agent: str | None) -> str:
         """A model's rule. It is sent nowhere until a person approves it."""
-        return self._teach(content, "proposal", "unchecked", domain, agent)
+        return self._teach(content, "proposal", "unchecked", domain, agent, self._scrubbing)
 
     def propose_lesson(self, task: str, content: str, domain: str | None) -> str:
         """A model's advice. It is recalled as unchecked."""
-        return self._advise(task, content, None, domain, "proposal", RECALL_FLOOR)
+        return self._advise(task, content, None, domain, "proposal", RECALL_FLOOR, self._scrubbing)
 
     def suggest_verdict(
         self, task_id: str, success: bool, note: str | None
     ) -> builtins.list[Memory]:
         """A model's feedback on a run."""
-        note = self._excerpt("note", note, compacting.NOTE_LIMIT) if note else ""
+        note = self._excerpt("note", note, self._scrubbing, compacting.NOTE_LIMIT) if note else ""
         run = self._run(task_id)
         with self._database.write(LESSONS) as sql:
             return learning.suggest(sql, run, checks.flag("success", success), note).lessons
@@ -89,10 +90,19 @@ class EmbeddedBackend(ReasoningBank):
     def count_task(self, every: int) -> bool:
         """Count one task. True for exactly one caller in each `every`, across processes."""
         with self._database.write(LESSONS) as sql:
-            count = lesson_store.get_counter(sql, "tasks_since_consolidation") + 1
+            count = get_meta(sql, "tasks_since_consolidation") + 1
             due = count >= every
-            lesson_store.set_counter(sql, "tasks_since_consolidation", 0 if due else count)
+            set_meta(sql, "tasks_since_consolidation", 0 if due else count)
         return due
+
+    def prune_runs(self, days: float) -> None:
+        """A bounded number at a time, so that no run waits for a large backlog."""
+        with self._database.write(LESSONS) as sql:
+            trajectory_store.prune(sql, days)
+
+    def discard(self, memory_id: str) -> bool:
+        """A model's `forget`. It yields to an approval that a person makes on another copy."""
+        return self._forget(memory_id, by_person=False)
 
     def stored_task(self, task: str) -> str:
         return compacting.compact_task(task, scrubbing=self._scrubbing)

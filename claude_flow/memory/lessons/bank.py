@@ -1,10 +1,12 @@
 """The embedded ReasoningBank: lessons and rules, in process."""
 
 import builtins
+from contextlib import nullcontext
 from typing import Any
 
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import checks
+from claude_flow.memory.changes import ledger
 from claude_flow.memory.lessons import (
     compacting,
     consolidation,
@@ -13,7 +15,7 @@ from claude_flow.memory.lessons import (
     lesson_store,
     trajectory_store,
 )
-from claude_flow.memory.lessons.lesson_file import LONGEST_RULE_BYTES, LessonFile
+from claude_flow.memory.lessons.lesson_file import LONGEST_RULE_BYTES
 from claude_flow.memory.lessons.lesson_store import Selection
 from claude_flow.memory.lessons.models import (
     BankStats,
@@ -25,13 +27,15 @@ from claude_flow.memory.lessons.models import (
     Sort,
 )
 from claude_flow.memory.lessons.tables import LESSONS
+from claude_flow.memory.lessons.whole_file import WholeFile
 from claude_flow.memory.notes import note_store
-from claude_flow.memory.notes.note_store import NOTES
+from claude_flow.memory.notes.tables import NOTES
+from claude_flow.memory.sqlite.backup import scratch_copy
 
 _ADVISED_SIZE = 5000
 
 
-class ReasoningBank(LessonFile):
+class ReasoningBank(WholeFile):
     """Lessons and rules. Safe to share between threads, and its file between processes.
 
     Args:
@@ -52,6 +56,8 @@ class ReasoningBank(LessonFile):
         title: str | None = None,
         domain: str | None = None,
         confidence: float = 0.7,
+        *,
+        scrub: bool | None = None,
     ) -> str:
         """Store a lesson of your own, and return its id.
 
@@ -61,18 +67,27 @@ class ReasoningBank(LessonFile):
             title: A short name. By default the start of the task.
             domain: The area that it belongs to.
             confidence: From 0 to 1.
+            scrub: Overrides the bank's own choice.
         """
-        return self._advise(task, content, title, domain, "manual", confidence)
+        return self._advise(task, content, title, domain, "manual", confidence, self._scrubs(scrub))
 
-    def add_rule(self, content: str, domain: str | None = None, agent: str | None = None) -> str:
+    def add_rule(
+        self,
+        content: str,
+        domain: str | None = None,
+        agent: str | None = None,
+        *,
+        scrub: bool | None = None,
+    ) -> str:
         """Store an instruction for every prompt in its scope, and return its id.
 
         Args:
             content: The instruction, up to 4,000 bytes. Adding it again gives the same id.
             domain: Keeps it to runs in this domain.
             agent: Keeps it to this agent's runs.
+            scrub: Overrides the bank's own choice.
         """
-        return self._teach(content, "manual", "person", domain, agent)
+        return self._teach(content, "manual", "person", domain, agent, self._scrubs(scrub))
 
     def retrieve(
         self, query: str, k: int = 3, domain: str | None = None, min_confidence: float = 0.5
@@ -97,7 +112,9 @@ class ReasoningBank(LessonFile):
         """The lesson or rule with this id, or the one that it was merged into."""
         with self._database.read(LESSONS) as sql:
             if lesson := lesson_store.get_or_heir(sql, memory_id):
-                return lesson.to_memory(contradicts=lesson_store.contradicted_by(sql, lesson.id))
+                entry = ledger.get(sql, ledger.key_of("lesson", lesson.id))
+                contradicts = lesson_store.contradicted_by(sql, lesson.id)
+                return lesson.to_memory(contradicts=contradicts, author=entry and entry.author)
         return None
 
     def list(
@@ -154,6 +171,7 @@ class ReasoningBank(LessonFile):
         domain: str | None = None,
         confidence: float | None = None,
         always: bool | None = None,
+        scrub: bool | None = None,
     ) -> Memory:
         """Change a lesson or a rule, which then counts as yours. What you leave out stays.
 
@@ -165,6 +183,7 @@ class ReasoningBank(LessonFile):
             domain: The area that it belongs to.
             confidence: From 0 to 1.
             always: For a rule, whether it is in every prompt in its scope.
+            scrub: Overrides the bank's own choice.
         """
         known = self.get(checks.text("memory_id", memory_id))
         if known is None:
@@ -172,10 +191,12 @@ class ReasoningBank(LessonFile):
         limit = LONGEST_RULE_BYTES if known.kind == "rule" else checks.MAX_TEXT_BYTES
         texts = {"content": content, "title": title, "task": task}
         changes: dict[str, Any] = {
-            name: self._clean(name, value, limit)
+            name: self._clean(name, value, self._scrubs(scrub), limit)
             for name, value in texts.items()
             if value is not None
         }
+        if changes and not self._scrubs(scrub):
+            changes["verbatim"] = True
         if domain is not None:
             changes["domain"] = self._name("domain", domain)
         if confidence is not None:
@@ -191,11 +212,7 @@ class ReasoningBank(LessonFile):
 
     def forget(self, memory_id: str) -> bool:
         """Delete a rule, or a lesson with the notes in it. False if there is none with this id."""
-        checks.text("memory_id", memory_id)
-        if not self._database.exists():
-            return False
-        with self._database.write(LESSONS) as sql:
-            return curation.forget(sql, memory_id)
+        return self._forget(memory_id, by_person=True)
 
     def feedback(
         self,
@@ -205,6 +222,7 @@ class ReasoningBank(LessonFile):
         *,
         answer: str | None = None,
         always: bool = False,
+        scrub: bool | None = None,
     ) -> builtins.list[Memory]:
         """Correct a run's verdict, and return its lessons as they now read.
 
@@ -214,13 +232,15 @@ class ReasoningBank(LessonFile):
             note: What to do next time. It becomes a rule of the run's domain.
             answer: The right answer, which becomes an example for similar tasks.
             always: Puts the note in every prompt of that domain, or with no domain in every prompt.
+            scrub: Overrides the bank's own choice.
         """
         checks.flag("success", success)
         if checks.flag("always", always) and not note:
             raise InvalidInputError("always needs a note to make a rule of.")
-        note = self._excerpt("note", note, compacting.NOTE_LIMIT) if note else ""
+        scrubbing = self._scrubs(scrub)
+        note = self._excerpt("note", note, scrubbing, compacting.NOTE_LIMIT) if note else ""
         if answer is not None:
-            answer = self._excerpt("answer", answer, compacting.ANSWER_LIMIT)
+            answer = self._excerpt("answer", answer, scrubbing, compacting.ANSWER_LIMIT)
         before = self._run(task_id)
         # A run that passed its check left a `result` note, which must not outlive the verdict.
         retract = before.verified and before.success and not success
@@ -228,6 +248,7 @@ class ReasoningBank(LessonFile):
             if retract:
                 note_store.delete_result_of(sql, before.task_id)
             run = trajectory_store.get(sql, before.task_id) or before
+            run.verbatim = run.verbatim or (bool(note or answer) and not scrubbing)
             return learning.correct(sql, run, success, note, answer, always=always).lessons
 
     def consolidate(self, *, dry_run: bool = False) -> Consolidation:
@@ -235,11 +256,11 @@ class ReasoningBank(LessonFile):
 
         With `dry_run`, only report what would change.
         """
-        if not self._database.exists():
-            return Consolidation(dry_run=dry_run)
-        self.initialize()  # So that a dry run rolls back the consolidation alone.
-        with self._database.write(LESSONS, commit=not dry_run) as sql:
-            return consolidation.consolidate(sql).model_copy(update={"dry_run": dry_run})
+        report = Consolidation(dry_run=dry_run)
+        if self._database.exists():
+            with scratch_copy(self._database) if dry_run else nullcontext(self._database) as file:
+                file.in_turns(lambda sql: consolidation.consolidate(sql, report), LESSONS)
+        return report
 
     def stats(self) -> BankStats:
         """The bank's size and health."""

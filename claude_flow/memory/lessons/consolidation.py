@@ -1,63 +1,79 @@
 """Merging duplicates, flagging contradictions and pruning. Only new lessons are examined."""
 
 import time
+from collections.abc import Iterator
 
 from claude_flow.memory.lessons import consolidation_store, lesson_store
 from claude_flow.memory.lessons.lesson import Lesson, strength
-from claude_flow.memory.lessons.likeness import contradict
+from claude_flow.memory.lessons.likeness import contradict, likeness
 from claude_flow.memory.lessons.models import Consolidation
-from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.sqlite.schema import get_meta, set_meta
 
 _PRUNE_BELOW_CONFIDENCE = 0.5
 _PRUNE_AFTER_DAYS = 90
-_RANK = {"always": 0, "rule": 1}
+_MERGED_AT_ONCE, _COMPARED_AT_ONCE = 5000, 500
 
 
-def consolidate(sql: Sql) -> Consolidation:
+def consolidate(sql: Sql, report: Consolidation) -> Iterator[None]:
+    """Fills in `report`. Wherever it yields, others may write before it goes on."""
     started = time.monotonic()
-    new = consolidation_store.survey(sql, lesson_store.get_counter(sql, "consolidated_through"))
+    new = consolidation_store.survey(sql, get_meta(sql, "consolidated_through"))
+    for ids in consolidation_store.duplicate_groups(sql, new.docs_with_peers):
+        heir: list[str] = []
+        for start in range(0, len(ids), _MERGED_AT_ONCE):
+            merged = _merge(sql, heir + ids[start : start + _MERGED_AT_ONCE])
+            report.merged += merged
+            heir = [kept for _, kept in merged[:1]]
+            yield
+    for lesson_id in consolidation_store.doubtful(sql, _PRUNE_BELOW_CONFIDENCE, _PRUNE_AFTER_DAYS):
+        if (lesson := lesson_store.get(sql, lesson_id)) and _is_stale(lesson):
+            lesson_store.delete(sql, lesson_id)
+            report.pruned.append(lesson_id)
+        yield
 
-    groups = consolidation_store.duplicate_groups(sql, new.docs_with_peers)
-    merged = [pair for ids in groups for pair in _merge(sql, ids)]
-    pruned = consolidation_store.stale(sql, _PRUNE_BELOW_CONFIDENCE, _PRUNE_AFTER_DAYS)
-    for lesson_id in pruned:
-        lesson_store.delete(sql, lesson_id)
+    docs = new.docs_with_peers + consolidation_store.survey(sql, new.last_doc).docs_with_peers
+    pairs: set[tuple[str, str]] = set()
+    for start in range(0, len(docs), _COMPARED_AT_ONCE):
+        for pair in consolidation_store.opposing_pairs(
+            sql, docs[start : start + _COMPARED_AT_ONCE]
+        ):
+            if pair not in pairs and _flag(sql, *pair):
+                report.contradictions.append(pair)
+            pairs.add(pair)
+        yield
 
-    LESSONS.catch_up(sql)
-    reindexed = consolidation_store.survey(sql, new.last_doc)  # The merges' survivors.
-    docs = new.docs_with_peers + reindexed.docs_with_peers
-    pairs = consolidation_store.opposing_pairs(sql, docs)
-    contradictions = [pair for pair in pairs if _flag(sql, *pair)]
-
-    report = Consolidation(
-        items_processed=new.total,
-        duplicates_removed=len(merged),
-        contradictions_detected=len(contradictions),
-        pruned_memories=len(pruned),
-        duration=round((time.monotonic() - started) * 1000),
-        merged=merged,
-        contradictions=contradictions,
-        pruned=pruned,
-    )
-    lesson_store.set_counter(sql, "consolidated_through", reindexed.last_doc)
+    report.items_processed, report.pruned_memories = new.total, len(report.pruned)
+    report.duplicates_removed = len(report.merged)
+    report.contradictions_detected = len(report.contradictions)
+    report.duration = round((time.monotonic() - started) * 1000)
+    # Not further, since what others wrote meanwhile has not been compared for duplicates.
+    set_meta(sql, "consolidated_through", new.last_doc)
     consolidation_store.save_report(sql, report)
-    return report
+
+
+def _is_stale(lesson: Lesson) -> bool:
+    is_distrusted = lesson.confidence < _PRUNE_BELOW_CONFIDENCE and lesson.evidence != "person"
+    return is_distrusted and lesson.age_in_days() > _PRUNE_AFTER_DAYS
 
 
 def _merge(sql: Sql, ids: list[str]) -> list[tuple[str, str]]:
-    """Keep the lesson with the most evidence behind it, and add the others' records to its own."""
-    lessons = [lesson for lesson_id in ids if (lesson := lesson_store.get(sql, lesson_id))]
-    lessons.sort(
-        key=lambda lesson: (
-            -strength(lesson.evidence),
-            _RANK.get(lesson.tier, 2),
-            -_uses(lesson),
-            -lesson.confidence,
-            lesson.created_at,
-        )
-    )
+    """Keep the best vouched for, or else the oldest, and add the others' records to its own.
+
+    Counts play no part in the choice. They differ between copies of a memory, and two copies that
+    chose differently would each delete the lesson that the other kept.
+    """
+    found = [lesson for lesson_id in ids if (lesson := lesson_store.get(sql, lesson_id))]
+    found.sort(key=lambda x: (-strength(x.evidence), not x.data.get("always"), x.created_at, x.id))
+    # One may have been edited since the duplicates were listed.
+    lessons = [each for each in found if _are_same(each, found[0])]
+    if len(lessons) < 2:
+        return []
     heir, *others = lessons
+    peers = [each for each in lessons if each.evidence == heir.evidence]
+    heir.confidence = max(peers, key=lambda each: (_uses(each), each.confidence)).confidence
+    if not all(each.data.get("imported") for each in peers):
+        heir.data.pop("imported", None)
     history = heir.history
     for other in others:
         entry = {"id": other.id, "title": other.text("title"), "source": other.data.get("source")}
@@ -68,12 +84,24 @@ def _merge(sql: Sql, ids: list[str]) -> list[tuple[str, str]]:
     for counter in ("runs", "helped", "misled"):
         heir.data[counter] = sum(lesson.number(counter) for lesson in lessons)
     heir.data["updated_at"] = max(each.text("updated_at") or each.created_at for each in lessons)
-    if rejected := [each for lesson in lessons for each in lesson.strings("rejected")]:
-        heir.data["rejected"] = list(dict.fromkeys(rejected))
+    for name in ("rejected", "fixed", "taught_by"):
+        if strings := [each for lesson in lessons for each in lesson.strings(name)]:
+            heir.data[name] = list(dict.fromkeys(strings))
+    if any(lesson.is_verbatim for lesson in lessons):  # Their titles are in its history.
+        heir.data["verbatim"] = True
     heir.usage_count = sum(lesson.usage_count for lesson in lessons)
     heir.last_used = max(lesson.last_used or "" for lesson in lessons) or None
     lesson_store.save(sql, heir)
     return [(other.id, heir.id) for other in others]
+
+
+def _are_same(one: Lesson, other: Lesson) -> bool:
+    def gist(lesson: Lesson) -> tuple[object, ...]:
+        # A rule from a file awaits approval, and must not lend its scope to one that is in force.
+        awaits_approval = lesson.kind == "rule" and bool(lesson.data.get("imported"))
+        return likeness(lesson).wording, lesson.outcome == "failure", awaits_approval
+
+    return one is other or gist(one) == gist(other)
 
 
 def _uses(lesson: Lesson) -> int:

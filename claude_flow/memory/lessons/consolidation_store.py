@@ -4,9 +4,8 @@ import json
 import uuid
 from typing import NamedTuple
 
-from claude_flow.memory.lessons.lesson import Lesson
 from claude_flow.memory.lessons.models import Consolidation
-from claude_flow.memory.lessons.tables import COLUMNS, IS_RECORD
+from claude_flow.memory.lessons.tables import IS_RECORD
 from claude_flow.memory.sqlite.connection import Sql
 
 _CHOSEN = "json_each(?) chosen CROSS JOIN cf_lessons new ON new.doc = chosen.value"
@@ -55,16 +54,15 @@ def opposing_pairs(sql: Sql, docs: list[int]) -> list[tuple[str, str]]:
     ).fetchall()
 
 
-def stale(sql: Sql, below_confidence: float, idle_days: int) -> list[str]:
-    """Lessons of low confidence that were neither written nor used lately, and no person's."""
+def doubtful(sql: Sql, below_confidence: float, idle_days: int) -> list[str]:
+    """Lessons of low confidence that have not been used lately."""
     rows = sql(
-        f"""SELECT {COLUMNS} FROM patterns p WHERE p.confidence < ? AND +{IS_RECORD}
+        f"""SELECT p.id FROM patterns p WHERE p.confidence < ? AND +{IS_RECORD}
         AND julianday('now') - julianday(coalesce(p.last_used, p.created_at)) > ?""",
         below_confidence,
         idle_days,
     )
-    idle = [lesson for lesson in map(Lesson.from_row, rows) if lesson.age_in_days() > idle_days]
-    return [lesson.id for lesson in idle if lesson.evidence != "person"]
+    return [lesson_id for (lesson_id,) in rows]
 
 
 def save_report(sql: Sql, report: Consolidation) -> None:

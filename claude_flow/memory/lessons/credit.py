@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from claude_flow.memory.lessons import account, events, lesson_store
+from claude_flow.memory.lessons import account, lesson_store
 from claude_flow.memory.lessons.lesson import Lesson
 from claude_flow.memory.lessons.likeness import is_negated, stems, wording
 from claude_flow.memory.lessons.models import Trajectory
@@ -74,6 +74,4 @@ def _adjust(sql: Sql, record: Lesson, change: float, counter: str, count: int) -
     if record.kind == "rule" and record.evidence == "check" and record.confidence < RECALL_FLOOR:
         record.data |= {"evidence": "unchecked", "verified": False, "fixed": []}
     lesson_store.save(sql, record)
-    change = round(record.confidence - before, 4)
-    events.log(sql, "count", record.id, confidence=change, **{counter: count})
-    return change
+    return round(record.confidence - before, 4)

@@ -3,7 +3,8 @@
 from typing import Any
 
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory.lessons import events, lesson_store, rules
+from claude_flow.memory.changes import ledger
+from claude_flow.memory.lessons import lesson_store, rules
 from claude_flow.memory.lessons.lesson import Lesson
 from claude_flow.memory.lessons.likeness import wording
 from claude_flow.memory.search import text
@@ -29,19 +30,23 @@ def edit(sql: Sql, record_id: str, changes: dict[str, Any]) -> Lesson:
     if record.text("origin") == "proposal" and record.kind == "lesson":
         record.data["origin"] = "manual"
     lesson_store.save(sql, record)
-    events.log(sql, "edit", record.id, fields=sorted(changes))
     return record
 
 
-def forget(sql: Sql, record_id: str) -> bool:
+def forget(sql: Sql, record_id: str, *, by_person: bool) -> bool:
     if not (record := lesson_store.get(sql, record_id)):
         return False
     if record.kind == "rule":
         rules.strike_from_lessons(sql, record)
     for note, task_id in record.corrections.items():
         rules.withdraw(sql, [note], task_id, always_too=False)
-    events.log(sql, "delete", record.id, key=record.text("key") or None)
-    return lesson_store.delete(sql, record.id)
+    # Two teammates may each have taught the rule.
+    twins = lesson_store.twins_of(sql, record.id) if by_person else []
+    for each in (record.id, *twins):
+        if by_person:
+            ledger.forget(sql, "lesson", each)
+        lesson_store.delete(sql, each)
+    return True
 
 
 def _for_new_content(sql: Sql, record: Lesson, content: str) -> dict[str, Any]:

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from claude_flow.memory.changes import ledger
 from claude_flow.memory.lessons import (
     account,
     credit,
-    events,
     lesson_store,
     rules,
     trajectory_store,
@@ -50,7 +50,7 @@ def correct(
     learned = Learned()
     exists = lesson_store.with_key(sql, task_key(run))
     # A bare verdict does not bring back a lesson that was forgotten.
-    wanted = note or right_answer or exists or not events.was_forgotten(sql, task_key(run))
+    wanted = note or right_answer or exists or not ledger.was_forgotten(sql, task_key(run))
     if run.teaches and wanted:
         _write_lesson(sql, run, learned, is_new_run=False)
     if note:
@@ -181,6 +181,7 @@ def _revise(old: Lesson, new: Lesson, run: Trajectory, is_new_run: bool) -> Less
     if worked and old.evidence != "unchecked" and new.outcome == "failure" and is_another_answer:
         # A verdict on one answer leaves another, accepted one standing.
         lesson.data["content"] = account.with_corrections(old.text("content"), corrections)
+        lesson.data["verbatim"] = run.verbatim or old.is_verbatim
         return lesson
 
     content = new.text("content")
@@ -191,6 +192,7 @@ def _revise(old: Lesson, new: Lesson, run: Trajectory, is_new_run: bool) -> Less
         "runs": lesson.data["runs"],
         "corrections": corrections,
         "content": content,
+        "verbatim": new.data["verbatim"] or (bool(kept) and old.is_verbatim),
     }
     if old.outcome != new.outcome:
         lesson.confidence = new.confidence

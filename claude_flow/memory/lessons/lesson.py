@@ -1,7 +1,8 @@
 """A lesson or a rule as it is stored: a `patterns` row, whichever program wrote it."""
 
 import json
-import uuid
+import secrets
+import time
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal, Self, get_args
@@ -32,13 +33,18 @@ def timestamp(moment: datetime | None = None) -> str:
     return (moment or datetime.now(UTC)).strftime("%Y-%m-%d %H:%M:%S")
 
 
+def new_id() -> str:
+    """The time comes first, so that ids order the lessons that were made within one second."""
+    return f"{time.time_ns() // 1000:013x}{secrets.token_hex(4)[:7]}"
+
+
 @dataclass
 class Lesson:
     """`data` is the row's JSON. Keys that we do not know are kept, and any key may be missing."""
 
     data: dict[str, Any]
     confidence: float
-    id: str = field(default_factory=lambda: uuid.uuid4().hex[:20])
+    id: str = field(default_factory=new_id)
     usage_count: int = 0
     created_at: str = field(default_factory=timestamp)
     last_used: str | None = None
@@ -76,6 +82,11 @@ class Lesson:
     @property
     def kind(self) -> Kind:
         return "rule" if self.data.get("kind") == "rule" else "lesson"
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether its writer turned scrubbing off."""
+        return self.data.get("verbatim") is True
 
     @property
     def row_type(self) -> str:

@@ -14,6 +14,7 @@ from claude_flow.memory import checks
 from claude_flow.memory.lessons import (
     candidates,
     compacting,
+    curation,
     lesson_store,
     recall,
     rules,
@@ -24,6 +25,7 @@ from claude_flow.memory.lessons.models import Evidence, Memory, Trajectory
 from claude_flow.memory.lessons.ranking import Search
 from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.location import locate
+from claude_flow.memory.masking import warn_if_scrubbed
 from claude_flow.memory.scrub import scrub
 from claude_flow.memory.search import text
 from claude_flow.memory.search.index import SearchIndex
@@ -91,16 +93,17 @@ class LessonFile(InDatabase):
         domain: str | None,
         origin: str,
         confidence: float,
+        scrubbing: bool,
     ) -> str:
-        task = self._clean("task", task)
+        task = self._clean("task", task, scrubbing)
         data = {
-            "title": self._clean("title", title) if title else text.headline(task),
+            "title": self._clean("title", title, scrubbing) if title else text.headline(task),
             "description": f"Advice for: {text.headline(task, 200)}",
-            "content": self._clean("content", content),
+            "content": self._clean("content", content, scrubbing),
             "task": task,
             "domain": self._name("domain", domain),
             "origin": origin,
-            "verbatim": not self._scrubbing,
+            "verbatim": not scrubbing,
         }
         lesson = Lesson(data, checks.fraction("confidence", confidence))
         with self._database.write(LESSONS) as sql:
@@ -109,12 +112,18 @@ class LessonFile(InDatabase):
         return lesson.id
 
     def _teach(
-        self, content: str, origin: str, evidence: Evidence, domain: str | None, agent: str | None
+        self,
+        content: str,
+        origin: str,
+        evidence: Evidence,
+        domain: str | None,
+        agent: str | None,
+        scrubbing: bool,
     ) -> str:
-        content = self._clean("content", content, LONGEST_RULE_BYTES).strip()
+        content = self._clean("content", content, scrubbing, LONGEST_RULE_BYTES).strip()
         domain, agent = self._name("domain", domain), self._name("agent", agent)
         rule = rules.draft(content, origin, evidence, domain, agent=agent, always=True)
-        rule.data["verbatim"] = not self._scrubbing
+        rule.data["verbatim"] = not scrubbing
         with self._database.write(LESSONS) as sql:
             return rules.teach(sql, rule).id
 
@@ -125,12 +134,29 @@ class LessonFile(InDatabase):
                 return run
         raise InvalidInputError(f"No run with the task id {name!r} is recorded in {self.path}.")
 
-    def _clean(self, what: str, words: str, limit: int = checks.MAX_TEXT_BYTES) -> str:
-        words = checks.text(what, words, limit)
-        return scrub(words) if self._scrubbing else words
+    def _scrubs(self, asked: bool | None) -> bool:
+        """Whether to scrub in a call that may override the bank's own choice."""
+        return self._scrubbing if asked is None else checks.flag("scrub", asked)
 
-    def _excerpt(self, what: str, words: str, limit: int) -> str:
-        return compacting.excerpt(checks.text(what, words), limit, scrubbing=self._scrubbing)
+    def _clean(
+        self, what: str, words: str, scrubbing: bool, limit: int = checks.MAX_TEXT_BYTES
+    ) -> str:
+        words = checks.text(what, words, limit)
+        stored = scrub(words) if scrubbing else words
+        warn_if_scrubbed(what, words, stored)
+        return stored
+
+    def _excerpt(self, what: str, words: str, scrubbing: bool, limit: int) -> str:
+        stored = compacting.excerpt(checks.text(what, words), limit, scrubbing=scrubbing)
+        warn_if_scrubbed(what, words, stored)
+        return stored
+
+    def _forget(self, memory_id: str, *, by_person: bool) -> bool:
+        checks.text("memory_id", memory_id)
+        if not self._database.exists():
+            return False
+        with self._database.write(LESSONS) as sql:
+            return curation.forget(sql, memory_id, by_person=by_person)
 
     def _name(self, what: str, name: str | None) -> str | None:
         return checks.label(what, name, scrubbing=self._scrubbing)

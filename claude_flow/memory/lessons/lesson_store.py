@@ -33,6 +33,13 @@ def with_saying(sql: Sql, saying: str) -> Lesson | None:
     return next(_select(sql, _INDEXED, "l.saying = ?", saying, tail="ORDER BY l.doc"), None)
 
 
+def twins_of(sql: Sql, rule_id: str) -> list[str]:
+    """The ids of other rules with the same words and scope."""
+    statement = """SELECT id FROM cf_lessons
+        WHERE saying = (SELECT saying FROM cf_lessons WHERE id = ?1) AND id != ?1"""
+    return [id for (id,) in sql(statement, rule_id)]
+
+
 def mentioning(sql: Sql, words: str) -> list[Lesson]:
     """Those whose stored JSON holds this text. It reads the whole table."""
     encoded = json.dumps(words, ensure_ascii=False)
@@ -75,8 +82,16 @@ def listing(sql: Sql, sort: Sort, limit: int, only: Selection) -> list[Lesson]:
     return list(_select(sql, "patterns p", where, *columns.values(), limit, tail=tail))
 
 
-def everything(sql: Sql) -> Iterator[Lesson]:
-    return _select(sql, "patterns p", "1", tail="ORDER BY p.created_at, p.id")
+def ids(sql: Sql) -> Iterator[str]:
+    """Of every lesson and rule, oldest first."""
+    statement = f"SELECT id FROM patterns p WHERE {IS_RECORD} ORDER BY created_at, id"
+    return (str(id) for (id,) in sql(statement))
+
+
+def merged_away(sql: Sql) -> set[str]:
+    """The ids in any lesson's history."""
+    heirs = _select(sql, "patterns p", """instr(p.pattern_data, '"merged"')""")
+    return {str(entry.get("id")) for heir in heirs for entry in heir.history}
 
 
 def _select(sql: Sql, tables: str, where: str, *values: object, tail: str = "") -> Iterator[Lesson]:
@@ -168,14 +183,6 @@ def contradicted_by(sql: Sql, lesson_id: str) -> list[str]:
         lesson_id,
     )
     return sorted({other for (other,) in rows})
-
-
-def get_counter(sql: Sql, name: str) -> int:
-    return int(sql.value("SELECT value FROM cf_meta WHERE key = ?", name) or 0)
-
-
-def set_counter(sql: Sql, name: str, value: int) -> None:
-    sql("REPLACE INTO cf_meta VALUES (?, ?)", name, value)
 
 
 def figures(sql: Sql) -> dict[str, Any]:

@@ -56,6 +56,8 @@ class Memory(Model):
     """For a rule: whether it is in every prompt in its scope."""
     imported: bool = False
     """A rule or an example that came in a file, and that nobody here has approved."""
+    author: str | None = None
+    """From `get`: who last changed it, if that change came from the team's server."""
 
     if TYPE_CHECKING:  # `Model` answers to these names at run time.
         usageCount = usage_count

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from claude_flow.memory.lessons import account, events, lesson_store
+from claude_flow.memory.changes import ledger
+from claude_flow.memory.lessons import account, lesson_store
 from claude_flow.memory.lessons.compacting import MAX_ADVICE, task_key
 from claude_flow.memory.lessons.lesson import Lesson, strength, timestamp
 from claude_flow.memory.lessons.likeness import saying, stems
@@ -51,7 +52,7 @@ def draft(
 
 
 def find(sql: Sql, content: str, domain: str | None, agent: str | None = None) -> Lesson | None:
-    LESSONS.catch_up(sql)  # It may have been written in this transaction.
+    LESSONS.follow(sql, "lessons")  # It may have been written in this transaction.
     return lesson_store.with_saying(sql, saying(content, domain, agent))
 
 
@@ -72,6 +73,7 @@ def teach(sql: Sql, new: Lesson) -> Lesson:
         if rule.tier not in ("always", "rule") or rule.evidence != "person" or not new.text("task"):
             rule.data |= {"origin": new.text("origin"), "taught_by": new.strings("taught_by")}
         rule.data |= {"always": always, "key": None, "content": new.text("content")}
+        rule.data["verbatim"] = rule.is_verbatim or new.is_verbatim
         vouch(rule)
     lesson_store.save(sql, rule)
     return rule
@@ -167,7 +169,7 @@ def withdraw(sql: Sql, notes: Iterable[str], task_id: str, *, always_too: bool =
                 lesson_store.save(sql, rule)
             else:
                 lesson_store.delete(sql, rule.id)
-                events.log(sql, "delete", rule.id)
+                ledger.forget(sql, "lesson", rule.id)
 
 
 def strike_from_lessons(sql: Sql, rule: Lesson) -> None:

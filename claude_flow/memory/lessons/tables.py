@@ -1,5 +1,10 @@
 """agentic-flow's ReasoningBank tables, and the index that we keep beside them."""
 
+from types import ModuleType
+
+from claude_flow.memory.changes import ledger
+from claude_flow.memory.changes.version import Version
+from claude_flow.memory.lessons import tally, trajectory_store
 from claude_flow.memory.lessons.lesson import LESSON_TYPE, RULE_TYPE, Lesson
 from claude_flow.memory.lessons.likeness import likeness, saying
 from claude_flow.memory.scrub import digest
@@ -42,6 +47,11 @@ _SHARED_TABLES = {
 def _format_1(sql: Sql) -> None:
     for table, columns in _SHARED_TABLES.items():
         sql(f"CREATE TABLE IF NOT EXISTS {table} ({columns})")
+    for table, columns in (
+        ("patterns p", COLUMNS),
+        ("task_trajectories", trajectory_store.COLUMNS),
+    ):
+        sql(f"SELECT {columns} FROM {table} LIMIT 0")  # Another program's table of this name fails.
     sql("CREATE INDEX IF NOT EXISTS idx_patterns_confidence ON patterns (confidence DESC)")
     sql("CREATE INDEX cf_links_by_target ON pattern_links (dst_id)")
 
@@ -64,7 +74,7 @@ def _format_1(sql: Sql) -> None:
 
 
 def _format_2(sql: Sql) -> None:
-    """Rules, evidence, and a log of the changes that replicas will have to exchange."""
+    """Rules and evidence."""
     for column in ("kind", "evidence", "tier", "review", "saying", "fingerprint"):
         sql(f"ALTER TABLE cf_lessons ADD COLUMN {column} TEXT")
     sql("CREATE INDEX cf_lessons_by_tier ON cf_lessons (tier, domain)")
@@ -79,17 +89,48 @@ def _format_2(sql: Sql) -> None:
         "WHERE action = 'delete'"
     )
     sql("INSERT INTO cf_changes SELECT 'lessons', id FROM cf_lessons ORDER BY doc")
-    LESSONS.catch_up(sql)
-    from claude_flow.memory.lessons.upgrade import adopt_format_1  # It builds on this module.
-
-    adopt_format_1(sql)
+    _upgrade().plan(sql)
 
 
-def _reindex(sql: Sql, lesson_id: str) -> None:
-    row = sql(
-        f"SELECT {COLUMNS} FROM patterns p WHERE id = ? AND {IS_RECORD}", lesson_id
-    ).fetchone()
+def _format_3(sql: Sql) -> None:
+    """The ledger, which follows every change, takes the place of `cf_events`."""
+    ledger.create(sql)
+    deletions = "SELECT record, json_extract(data, '$.key') FROM cf_events WHERE action = 'delete'"
+    for lesson_id, task_key in sql(deletions).fetchall():
+        if not sql.value("SELECT 1 FROM patterns WHERE id = ?", lesson_id):
+            key, version = ledger.key_of("lesson", lesson_id), Version().forgotten()
+            ledger.put(sql, ledger.Entry(key, "lesson", version=version, task_key=task_key))
+    sql("DROP TABLE cf_events")
+    sql("CREATE INDEX cf_runs_by_time ON task_trajectories (created_at)")
+    columns = "type, pattern_data, confidence, usage_count, last_used"
+    track_changes(sql, "lessons", "patterns", "id", columns)
+    track_changes(sql, "runs", "task_trajectories", "task_id", "query, trajectory_json")
+    sql(
+        """INSERT INTO cf_changes SELECT 'lessons', id FROM cf_lessons
+        WHERE id NOT IN (SELECT id FROM cf_changes WHERE source = 'lessons' AND id IS NOT NULL)
+        ORDER BY doc"""
+    )
+    sql("INSERT INTO cf_changes SELECT 'runs', task_id FROM task_trajectories ORDER BY rowid")
+
+
+def _follow(sql: Sql, lesson_id: object) -> None:
+    statement = f"SELECT {COLUMNS} FROM patterns p WHERE id = ? AND {IS_RECORD}"
+    row = sql(statement, lesson_id).fetchone()
     lesson = Lesson.from_row(row) if row else None
+    _reindex(sql, lesson_id, lesson)
+    if lesson:
+        tally.record(sql, lesson)
+    else:
+        ledger.record(sql, "lesson", str(lesson_id), None)
+
+
+def _upgrade() -> ModuleType:
+    from claude_flow.memory.lessons import upgrade  # It builds on this module.
+
+    return upgrade
+
+
+def _reindex(sql: Sql, lesson_id: object, lesson: Lesson | None) -> None:
     columns = _columns(lesson) if lesson else {}
     statement = "SELECT doc, gist, fingerprint FROM cf_lessons WHERE id = ?"
     for doc, gist, fingerprint in sql(statement, lesson_id).fetchall():
@@ -144,4 +185,12 @@ def _searchable(words: str) -> str:
     return " ".join(text.keywords(text.clip(words, _INDEXED_CHARACTERS)))
 
 
-LESSONS = Schema("lessons", [_format_1, _format_2], _reindex)
+LESSONS = Schema(
+    "lessons",
+    [_format_1, _format_2, _format_3],
+    {
+        "lessons": _follow,
+        "runs": trajectory_store.follow,
+        "format_1": lambda sql, step: _upgrade().take(sql, step),
+    },
+)

@@ -7,12 +7,20 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from claude_flow.memory.lessons.lesson import timestamp
+from claude_flow.memory.changes import ledger
+from claude_flow.memory.changes.version import milliseconds
+from claude_flow.memory.lessons.lesson import strength, timestamp
 from claude_flow.memory.lessons.models import Evidence, RunRecord, Trajectory
+from claude_flow.memory.scrub import digest
 from claude_flow.memory.sqlite.connection import Sql
 
-_COLUMNS = "trajectory_json, task_id, agent_id, query, judge_label, created_at"
+COLUMNS = "trajectory_json, task_id, agent_id, query, judge_label, created_at"
+ROW = (
+    *("task_id", "agent_id", "query", "trajectory_json", "started_at", "ended_at"),
+    *("judge_label", "judge_conf", "judge_reasons", "matts_run_id", "created_at"),
+)
 _RECENT_RUNS = 20
+_PRUNED_AT_ONCE = 1000
 
 
 def _as_row(run: Trajectory) -> dict[str, Any]:
@@ -40,15 +48,53 @@ def save(sql: Sql, run: Trajectory) -> None:
 
 
 def get(sql: Sql, task_id: str) -> Trajectory | None:
-    row = sql(f"SELECT {_COLUMNS} FROM task_trajectories WHERE task_id = ?", task_id).fetchone()
+    row = sql(f"SELECT {COLUMNS} FROM task_trajectories WHERE task_id = ?", task_id).fetchone()
     return _parse(*row[:-1]) if row else None
+
+
+def get_row(sql: Sql, task_id: str) -> dict[str, Any] | None:
+    """Every column, whichever program wrote it."""
+    statement = f"SELECT {', '.join(ROW)} FROM task_trajectories WHERE task_id = ?"
+    row = sql(statement, task_id).fetchone()
+    return dict(zip(ROW, row, strict=True)) if row else None
+
+
+def save_row(sql: Sql, row: dict[str, Any]) -> None:
+    statement = (
+        f"REPLACE INTO task_trajectories ({', '.join(ROW)}) VALUES ({'?, ' * len(ROW[1:])}?)"
+    )
+    sql(statement, *(row[column] for column in ROW))
+
+
+def delete(sql: Sql, task_id: str) -> None:
+    sql("DELETE FROM task_trajectories WHERE task_id = ?", task_id)
+
+
+def prune(sql: Sql, days: float) -> int:
+    """Delete some of the runs that are older than this, from this file only. Returns how many."""
+    old = """SELECT task_id FROM task_trajectories
+        WHERE created_at < datetime('now', ?) AND datetime(created_at) < datetime('now', ?1)"""
+    ids = sql(f"{old} LIMIT ?", f"-{days:f} days", _PRUNED_AT_ONCE).fetchall()
+    for (task_id,) in ids:
+        delete(sql, task_id)
+        ledger.drop(sql, "run", task_id)
+    return len(ids)
+
+
+def follow(sql: Sql, task_id: object) -> None:
+    row = sql(f"SELECT {COLUMNS} FROM task_trajectories WHERE task_id = ?", task_id).fetchone()
+    sighting = None
+    if row:
+        body, rank = digest(repr(row)), strength(_parse(*row[:-1]).evidence)
+        sighting = ledger.Sighting(rank, "", body, milliseconds(str(row[-1])))
+    ledger.record(sql, "run", str(task_id), sighting)
 
 
 def newest(
     sql: Sql, limit: int, domain: str | None, agent: str | None, evidence: Evidence | None
 ) -> list[RunRecord]:
-    statement = f"SELECT {_COLUMNS} FROM task_trajectories WHERE ?1 IS NULL OR agent_id = ?1"
-    with closing(sql(f"{statement} ORDER BY rowid DESC", agent)) as rows:
+    statement = f"SELECT {COLUMNS} FROM task_trajectories WHERE ?1 IS NULL OR agent_id = ?1"
+    with closing(sql(f"{statement} ORDER BY created_at DESC, rowid DESC", agent)) as rows:
         runs = ((_parse(*row), str(created_at)) for *row, created_at in rows)
         records = (
             RunRecord(**dict(run), evidence=run.evidence, created_at=created_at)

@@ -6,6 +6,8 @@ failed run an `error_kind`. Where those do not settle it, a correction counts as
 
 import re
 
+from claude_flow.memory.changes import ledger
+from claude_flow.memory.checks import MAX_NAME_BYTES
 from claude_flow.memory.lessons import lesson_store, rules, trajectory_store
 from claude_flow.memory.lessons.compacting import task_key
 from claude_flow.memory.lessons.credit import RECALL_FLOOR
@@ -22,24 +24,49 @@ _TOKENS_EMBEDDED_BY_FORMAT_1 = 126
 _COMPARED_CHARACTERS = 100  # A note holds a shorter excerpt of the feedback than a lesson does.
 
 
-def adopt_format_1(sql: Sql) -> None:
-    for lesson_id in [id for (id,) in sql("SELECT id FROM cf_lessons ORDER BY doc")]:
-        if lesson := lesson_store.get(sql, lesson_id):
-            _mend(sql, lesson)
-    checked_runs, said_by_checks = _left_by_checks(sql)
-    judged = (
-        "SELECT task_id FROM task_trajectories WHERE instr(trajectory_json, '\"verified\":true')"
+def plan(sql: Sql) -> None:
+    """Queue a step for each lesson and each judged run, and a last one to clear up."""
+    # The runs that a check left a note on, and the start of each piece of feedback in those.
+    sql("CREATE TABLE cf_left_by_checks (said TEXT PRIMARY KEY) WITHOUT ROWID")
+    if sql.value("SELECT 1 FROM cf_meta WHERE key = 'notes_format'"):
+        for field, length in (("task_id", MAX_NAME_BYTES), ("feedback", _COMPARED_CHARACTERS)):
+            sql(
+                """INSERT OR IGNORE INTO cf_left_by_checks
+                SELECT substr(json_extract(metadata, ?), 1, ?) FROM memory
+                WHERE key GLOB 'claude-flow:*' AND json_valid(metadata)""",
+                f"$.{field}",
+                length,
+            )
+    sql("INSERT INTO cf_changes SELECT 'format_1', 'lesson ' || id FROM cf_lessons ORDER BY doc")
+    sql(
+        """INSERT INTO cf_changes SELECT 'format_1', 'run ' || task_id FROM task_trajectories
+        WHERE task_id IS NOT NULL AND instr(trajectory_json, '"verified":true') ORDER BY rowid"""
     )
-    for task_id in [id for (id,) in sql(f"{judged} ORDER BY rowid")]:
-        if run := trajectory_store.get(sql, task_id):
-            only_a_person_failed_it = not (run.success or run.error_kind)
-            unexplained = [
-                each
-                for each in run.corrections
-                if each[:_COMPARED_CHARACTERS] not in said_by_checks
-            ]
-            notes = unexplained if only_a_person_failed_it or task_id in checked_runs else []
-            _adopt(sql, run, [each for each in notes if not is_program_output(each)])
+    sql("INSERT INTO cf_changes VALUES ('format_1', 'last')")
+
+
+def take(sql: Sql, step: str) -> None:
+    kind, _, record_id = step.partition(" ")
+    if kind == "last":
+        sql("DROP TABLE cf_left_by_checks")
+    elif kind == "lesson" and (lesson := lesson_store.get(sql, record_id)):
+        _mend(sql, lesson)
+    elif kind == "run" and (run := trajectory_store.get(sql, record_id)):
+        _adopt(sql, run, _notes_by_a_person(sql, run))
+
+
+def _notes_by_a_person(sql: Sql, run: Trajectory) -> list[str]:
+    def left_by_a_check(said: str) -> bool:
+        return bool(sql.value("SELECT 1 FROM cf_left_by_checks WHERE said = ?", said))
+
+    only_a_person_failed_it = not (run.success or run.error_kind)
+    if not (only_a_person_failed_it or left_by_a_check(run.task_id)):
+        return []
+    return [
+        each
+        for each in run.corrections
+        if not (left_by_a_check(each[:_COMPARED_CHARACTERS]) or is_program_output(each))
+    ]
 
 
 def _mend(sql: Sql, lesson: Lesson) -> None:
@@ -55,7 +82,7 @@ def _mend(sql: Sql, lesson: Lesson) -> None:
     ):
         lesson.confidence = min(before, _NOT_RECALLED)
     if lesson.confidence != before:
-        lesson_store.save(sql, lesson)
+        _rewrite(sql, lesson)
 
 
 def _adopt(sql: Sql, run: Trajectory, notes: list[str]) -> None:
@@ -74,18 +101,10 @@ def _adopt(sql: Sql, run: Trajectory, notes: list[str]) -> None:
             lesson.data |= {"evidence": "person", "misled_when_approved": lesson.number("misled")}
             # Format 1 blamed every lesson in a failed run's prompt, often out of recall.
             lesson.confidence = max(lesson.confidence, run.confidence)
-        lesson_store.save(sql, lesson)
+        _rewrite(sql, lesson)
 
 
-def _left_by_checks(sql: Sql) -> tuple[set[str], set[str]]:
-    """The runs that a check left a note on, and the start of each piece of feedback in those."""
-    runs, feedback = set[str](), set[str]()
-    if sql.value("SELECT 1 FROM cf_meta WHERE key = 'notes_format'"):
-        rows = sql(
-            """SELECT json_extract(metadata, '$.task_id'), json_extract(metadata, '$.feedback')
-            FROM memory WHERE key GLOB 'claude-flow:*' AND json_valid(metadata)"""
-        )
-        for task_id, said in rows:
-            runs.add(task_id)
-            feedback.add(str(said)[:_COMPARED_CHARACTERS])
-    return runs, feedback
+def _rewrite(sql: Sql, lesson: Lesson) -> None:
+    """As no new version, or upgrading an old copy would undo edits made on other copies since."""
+    ledger.drop(sql, "lesson", lesson.id)
+    lesson_store.save(sql, lesson)

@@ -8,10 +8,12 @@ from claude_flow._files import StrPath
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import checks
 from claude_flow.memory.location import locate
+from claude_flow.memory.masking import warn_if_scrubbed
 from claude_flow.memory.notes import note_store
 from claude_flow.memory.notes import query as note_query
 from claude_flow.memory.notes.note import MemoryEntry, NoteType
-from claude_flow.memory.notes.note_store import NOTES, Filter
+from claude_flow.memory.notes.note_store import Filter
+from claude_flow.memory.notes.tables import INDEX_BESIDE_KAOS, NOTES, OWN_INDEX, index_name
 from claude_flow.memory.scrub import scrub, scrub_name
 from claude_flow.memory.search import text
 from claude_flow.memory.search.index import SearchIndex
@@ -39,7 +41,9 @@ class MemoryStore(InDatabase):
     ) -> None:
         where = source if isinstance(source, sqlite3.Connection) else locate(source)
         self._database = Database(where)
-        self._index = SearchIndex(self._database, "memory_fts")
+        self._indexes = {
+            name: SearchIndex(self._database, name) for name in (OWN_INDEX, INDEX_BESIDE_KAOS)
+        }
         self._scrubbing = scrub
 
     def write(
@@ -66,10 +70,9 @@ class MemoryStore(InDatabase):
         """
         scrubbing = self._scrubbing if scrub is None else scrub
         note = checked_note(agent_id, content, type, key, metadata, domain, scrubbing=scrubbing)
+        warn_if_scrubbed("content", content, note["content"])
         with self._database.write(NOTES) as sql:
-            memory_id = note_store.insert(sql, note)
-        assert memory_id is not None
-        return memory_id
+            return note_store.save(sql, note)
 
     def search(
         self,
@@ -134,7 +137,7 @@ class MemoryStore(InDatabase):
         if self.get(memory_id) is None:
             return False
         with self._database.write(NOTES) as sql:
-            return note_store.delete(sql, memory_id)
+            return note_store.forget(sql, memory_id)
 
     def stats(self) -> NoteStats:
         """How many notes there are, in all and of each type."""
@@ -145,7 +148,7 @@ class MemoryStore(InDatabase):
     def _partial(
         self, sql: Sql, typed: str, only: Filter, limit: int
     ) -> builtins.list[MemoryEntry]:
-        query = self._index.query(sql, typed)
+        query = self._indexes[index_name(sql)].query(sql, typed)
         if not query.rare:  # Nothing but stop words.
             any_word = " OR ".join(f'"{word}"' for word in set(text.words(typed[:1000])))
             return list(note_store.matching(sql, any_word, only, limit)) if any_word else []

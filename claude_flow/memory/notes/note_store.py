@@ -1,15 +1,14 @@
-"""The `memory` table, its index, and the statements on them."""
+"""Statements on notes."""
 
 import json
-import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from claude_flow.memory.changes import ledger
 from claude_flow.memory.notes.note import MemoryEntry
-from claude_flow.memory.search import text
+from claude_flow.memory.notes.tables import NEW_UID, NOW, index_name, is_kaos
 from claude_flow.memory.sqlite.connection import Sql
-from claude_flow.memory.sqlite.schema import Schema, track_changes
 
 RUN_KEY_PREFIX = "claude-flow:"
 """Notes that a verified run wrote are keyed by this and the id of the run's lesson."""
@@ -19,56 +18,6 @@ _COLUMNS = ", ".join(f"m.{name}" for name in _FIELDS)
 _NEWEST_FIRST = "ORDER BY m.created_at DESC, m.memory_id DESC"
 _WRITTEN = "coalesce(m.written_at, m.created_at)"
 _LAST_UNDER_THE_KEY = f"coalesce((SELECT max({_WRITTEN}) FROM memory m WHERE key = ?3), '')"
-_NOW = "strftime('%Y-%m-%dT%H:%M:%f', 'now')"
-# The time comes first, so that each new id lands at the end of its index.
-_NEW_UID = "printf('%08x', strftime('%s', 'now')) || lower(hex(randomblob(10)))"
-
-
-def _format_1(sql: Sql) -> None:
-    if sql.value("SELECT 1 FROM sqlite_master WHERE name IN ('memory', 'memory_fts')"):
-        raise sqlite3.DatabaseError("another program has a `memory` table in it. Use another file")
-    sql(
-        f"""CREATE TABLE memory (
-            memory_id INTEGER PRIMARY KEY AUTOINCREMENT,
-            agent_id TEXT NOT NULL,
-            type TEXT NOT NULL DEFAULT 'observation',
-            key TEXT,
-            content TEXT NOT NULL,
-            metadata TEXT NOT NULL DEFAULT '{{}}',
-            created_at TEXT NOT NULL DEFAULT ({_NOW}),
-            domain TEXT,
-            uid TEXT NOT NULL UNIQUE DEFAULT ({_NEW_UID}),
-            verbatim INTEGER NOT NULL DEFAULT 0)"""
-    )
-    sql("CREATE INDEX cf_notes_by_time ON memory (created_at)")
-    sql("CREATE INDEX cf_notes_by_key ON memory (key, created_at) WHERE key IS NOT NULL")
-    sql(
-        "CREATE VIRTUAL TABLE memory_fts "
-        "USING fts5(content, key, parts, tokenize = 'porter unicode61')"
-    )
-    track_changes(sql, "notes", "memory", "memory_id", "content, key")
-
-
-def _format_2(sql: Sql) -> None:
-    """`written_at` is `created_at`, except that among notes with one key it never goes back."""
-    sql("ALTER TABLE memory ADD COLUMN written_at TEXT")
-
-
-def _reindex(sql: Sql, memory_id: int) -> None:
-    sql("DELETE FROM memory_fts WHERE rowid = ?", memory_id)
-    if row := sql("SELECT content, key FROM memory WHERE memory_id = ?", memory_id).fetchone():
-        content, key = str(row[0]), str(row[1] or "")
-        both = f"{content} {key}"
-        sql(
-            "INSERT INTO memory_fts (rowid, content, key, parts) VALUES (?, ?, ?, ?)",
-            memory_id,
-            " ".join(text.words(content)),
-            " ".join(text.words(key)),
-            " ".join(text.parts(both) + text.characters(both)),
-        )
-
-
-NOTES = Schema("notes", [_format_1, _format_2], _reindex)
 
 
 @dataclass(frozen=True)
@@ -90,19 +39,29 @@ class Filter:
         return [value for values in self.columns.values() for value in values]
 
 
-def insert(sql: Sql, note: dict[str, Any]) -> int | None:
-    """The new note's id, or None if a note with its `uid` is there already."""
+def save(sql: Sql, note: dict[str, Any]) -> int:
+    """Returns its id. It takes the place of any note with its `uid`."""
+    if is_kaos(sql):  # There, a note's agent has to be on record.
+        statement = "INSERT OR IGNORE INTO agents (agent_id, name, status) VALUES (?1, ?1, ?2)"
+        sql(statement, note["agent_id"], "completed")
     cursor = sql(
         f"""INSERT INTO memory
             (agent_id, type, key, content, metadata, domain, verbatim, created_at, uid, written_at)
-        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce(?8, {_NOW}), coalesce(?9, {_NEW_UID}),
-            coalesce(?8, max({_NOW}, {_LAST_UNDER_THE_KEY})))
-        ON CONFLICT (uid) DO NOTHING""",
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce(?8, {NOW}), coalesce(?9, {NEW_UID}),
+            coalesce(?10, ?8, max({NOW}, {_LAST_UNDER_THE_KEY})))
+        ON CONFLICT (uid) DO UPDATE SET
+            agent_id = ?1, type = ?2, key = ?3, content = ?4, metadata = ?5, domain = ?6,
+            verbatim = ?7""",
         *(note[name] for name in ("agent_id", "type", "key", "content")),
         json.dumps(note["metadata"], ensure_ascii=False),
-        *(note.get(name) for name in ("domain", "verbatim", "created_at", "uid")),
+        *(note.get(name) for name in ("domain", "verbatim", "created_at", "uid", "written_at")),
     )
-    return cursor.lastrowid if cursor.rowcount else None
+    return (note.get("uid") and id_of(sql, note["uid"])) or cursor.lastrowid or 0
+
+
+def id_of(sql: Sql, uid: str) -> int | None:
+    memory_id: int | None = sql.value("SELECT memory_id FROM memory WHERE uid = ?", uid)
+    return memory_id
 
 
 def get(sql: Sql, memory_id: int) -> MemoryEntry | None:
@@ -111,15 +70,26 @@ def get(sql: Sql, memory_id: int) -> MemoryEntry | None:
 
 
 def delete(sql: Sql, memory_id: int) -> bool:
+    if is_kaos(sql) and sql("PRAGMA table_info(memory_hits)").fetchall():
+        sql("DELETE FROM memory_hits WHERE memory_id = ?", memory_id)  # They refer to the note.
     return sql("DELETE FROM memory WHERE memory_id = ?", memory_id).rowcount > 0
 
 
+def forget(sql: Sql, memory_id: int) -> bool:
+    """Delete a note for good: no copy of it comes back."""
+    if uid := sql.value("SELECT uid FROM memory WHERE memory_id = ?", memory_id):
+        ledger.forget(sql, "note", uid)
+    return delete(sql, memory_id)
+
+
 def delete_result_of(sql: Sql, task_id: str) -> None:
-    sql(
-        f"""DELETE FROM memory WHERE key GLOB '{RUN_KEY_PREFIX}*' AND type = 'result'
+    results = sql(
+        f"""SELECT memory_id FROM memory WHERE key GLOB '{RUN_KEY_PREFIX}*' AND type = 'result'
         AND json_valid(metadata) AND json_extract(metadata, '$.task_id') = ?""",
         task_id,
     )
+    for (memory_id,) in results.fetchall():
+        forget(sql, memory_id)
 
 
 def newest(sql: Sql, only: Filter, limit: int, offset: int = 0) -> list[MemoryEntry]:
@@ -144,10 +114,11 @@ def containing(sql: Sql, literal: str, only: Filter, limit: int) -> list[MemoryE
 
 def matching(sql: Sql, expression: str, only: Filter, limit: int) -> Iterator[MemoryEntry]:
     """Best first by BM25, the later first under one key. A text is read when it is reached."""
-    join = "" if only.where == "1" else "CROSS JOIN memory m ON m.memory_id = memory_fts.rowid"
+    index = index_name(sql)
+    join = "" if only.where == "1" else f"CROSS JOIN memory m ON m.memory_id = {index}.rowid"
     ids = sql(
-        f"""SELECT memory_fts.rowid FROM memory_fts {join} WHERE memory_fts MATCH ? AND {only.where}
-        ORDER BY bm25(memory_fts), memory_fts.rowid DESC LIMIT ?""",
+        f"""SELECT {index}.rowid FROM {index} {join} WHERE {index} MATCH ? AND {only.where}
+        ORDER BY bm25({index}), {index}.rowid DESC LIMIT ?""",
         expression,
         *only.values,
         limit,
@@ -174,17 +145,26 @@ def _later_first(sql: Sql, ids: list[int]) -> list[int]:
     return [swaps.get(each, each) for each in ids]
 
 
-def everything(sql: Sql) -> Iterator[tuple[MemoryEntry, bool]]:
-    """Each note, oldest first, and whether it was stored without scrubbing."""
-    rows = sql(f"SELECT {_COLUMNS}, m.verbatim FROM memory m ORDER BY created_at, memory_id")
-    return ((_entry(row[:-1]), bool(row[-1])) for row in rows)
+def portable(sql: Sql, uid: str) -> dict[str, Any] | None:
+    """All of a note that another file needs."""
+    statement = f"SELECT {_COLUMNS}, m.verbatim, {_WRITTEN} FROM memory m WHERE uid = ?"
+    if not (row := sql(statement, uid).fetchone()):
+        return None
+    *columns, verbatim, written_at = row
+    fields = _entry(columns).model_dump(exclude={"memory_id"})
+    return {"uid": uid, **fields, "written_at": written_at, "verbatim": bool(verbatim)}
+
+
+def uids(sql: Sql) -> Iterator[str]:
+    """Oldest first."""
+    return (uid for (uid,) in sql("SELECT uid FROM memory ORDER BY created_at, memory_id"))
 
 
 def counts(sql: Sql) -> dict[str, int]:
     return dict(sql("SELECT type, count(*) FROM memory GROUP BY type").fetchall())
 
 
-def _entry(row: tuple[Any, ...]) -> MemoryEntry:
+def _entry(row: Sequence[Any]) -> MemoryEntry:
     fields = dict(zip(_FIELDS, row, strict=True))
     try:
         metadata = json.loads(fields["metadata"])

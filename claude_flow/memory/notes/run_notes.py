@@ -7,7 +7,8 @@ from claude_flow.memory.lessons.models import Trajectory
 from claude_flow.memory.notes import note_store, recall
 from claude_flow.memory.notes.board import MemoryStore, note_filter
 from claude_flow.memory.notes.note import MemoryEntry
-from claude_flow.memory.notes.note_store import NOTES, RUN_KEY_PREFIX
+from claude_flow.memory.notes.note_store import RUN_KEY_PREFIX
+from claude_flow.memory.notes.tables import NOTES, index_name
 from claude_flow.memory.search import text
 
 _TASK_CHARACTERS, _EXCERPT_CHARACTERS = 300, 600
@@ -22,7 +23,7 @@ class RunNotes(MemoryStore):
     ) -> list[MemoryEntry]:
         scope = note_filter(None, domain=domain)
         with self._database.read(NOTES) as sql:
-            found = recall.relevant(sql, self._index, task, scope)[:limit]
+            found = recall.relevant(sql, self._indexes[index_name(sql)], task, scope)[:limit]
             return found + recall.rejected(sql, lesson_ids, scope, limit)
 
     def record(self, run: Trajectory, lesson_id: str, rejected: Sequence[tuple[str, str]]) -> None:

@@ -3,7 +3,8 @@
 import os
 import sqlite3
 import weakref
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,28 @@ class Sql:
         row = self(statement, *values).fetchone()
         return row[0] if row else None
 
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
+
+@contextmanager
+def transaction(sql: Sql, begin: str = "BEGIN IMMEDIATE", *, commit: bool = True) -> Iterator[None]:
+    """Inside a transaction that is open already, it is a savepoint."""
+    nested = sql.in_transaction
+    sql("SAVEPOINT cf" if nested else begin)
+    try:
+        yield
+        if commit:
+            sql("RELEASE cf" if nested else "COMMIT")
+    except BaseException:
+        commit = False
+        raise
+    finally:
+        if not commit and sql.in_transaction:
+            for statement in ("ROLLBACK TO cf", "RELEASE cf") if nested else ("ROLLBACK",):
+                sql(statement)
+
 
 def close_inherited() -> None:
     """After a fork, SQLite believes that it holds the parent's locks until every copy is closed."""
@@ -56,3 +79,9 @@ def connect(path: Path | str) -> sqlite3.Connection:
         _opened_by[connection] = os.getpid()
     connection.executescript("PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL")
     return connection
+
+
+def connect_read_only(path: Path) -> sqlite3.Connection:
+    """It makes no side files, so it works in a read-only folder."""
+    mode = "mode=ro" if Path(f"{path.resolve()}-wal").exists() else "immutable=1"
+    return sqlite3.connect(f"{path.absolute().as_uri()}?{mode}", uri=True, factory=Connection)

@@ -2,20 +2,32 @@
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
 from typing import Self
 
-from filelock import BaseFileLock, FileLock
-
 from claude_flow._files import is_writable
 from claude_flow._fork import Mutex, PerProcess, no_fork
-from claude_flow.errors import InvalidInputError, StoreError
-from claude_flow.memory.sqlite.connection import WAIT_SECONDS, Sql, close_inherited, connect
+from claude_flow.errors import StoreError
+from claude_flow.memory.sqlite import side_files
+from claude_flow.memory.sqlite.connection import (
+    WAIT_SECONDS,
+    Sql,
+    close_inherited,
+    connect,
+    connect_read_only,
+    transaction,
+)
+from claude_flow.memory.sqlite.failures import damage, explained
 from claude_flow.memory.sqlite.schema import Schema
 
+TURN_SECONDS = 3.0
+"""How long a bulk job writes before it lets others in. The JS tools wait for 5 seconds."""
+
+_PAUSE_SECONDS = 0.15  # A writer that waits inside SQLite looks again every tenth of a second.
 _LOCK_POLL_SECONDS = 0.002
 
 
@@ -28,9 +40,11 @@ class Database:
         """Whether the connection is never reopened or closed: it is the caller's, or in memory."""
         self._connection: sqlite3.Connection | None = None
         self._opened_as: object = None
+        self._unclaimed_inode: int | None = None
         self._is_copy = False
+        self._schema_version = 0
         self.epoch = 0
-        """Changes when the connection does, so that caches know to start again."""
+        """Changes when the file is replaced, restored or rebuilt, so that caches start again."""
         if isinstance(source, sqlite3.Connection):
             self._connection = source
             self.path = Path(Sql(source)("PRAGMA database_list").fetchone()[2] or ":memory:")
@@ -38,7 +52,7 @@ class Database:
             self._connection, self.path = connect(":memory:"), source
         else:
             self.path = source.absolute()
-        self._file_lock = PerProcess(partial(_file_lock, self.path))
+        self._file_lock = PerProcess(partial(side_files.lock_for, self.path))
 
     def close(self) -> None:
         with self._mutex, no_fork():
@@ -60,81 +74,115 @@ class Database:
         return not self._is_copy
 
     @contextmanager
-    def read(self, schema: Schema) -> Iterator[Sql]:
+    def read(self, *schemas: Schema) -> Iterator[Sql]:
         """A consistent, fully indexed view. A missing file reads as empty and is not created."""
         with self._mutex, self._explained():
             with no_fork():
-                connection = self._open()
-                sql = Sql(connection)
-                is_behind = schema.is_outdated(sql) or schema.has_changes(sql)
+                sql = Sql(self._open())
+                is_behind = any(s.is_outdated(sql) or s.has_changes(sql) for s in schemas)
             if is_behind:
-                with self._transaction(connection, [schema]):
+                with self._caught_up(schemas) as sql:
                     pass
-            with no_fork():
-                sql("SAVEPOINT cf_read")
-                try:
-                    yield sql
-                finally:
-                    if connection.in_transaction:
-                        sql("RELEASE cf_read")
+            with no_fork(), transaction(sql, "BEGIN"):
+                if (version := sql.value("PRAGMA schema_version")) != self._schema_version:
+                    self._schema_version, self.epoch = version, self.epoch + 1
+                yield sql
 
     @contextmanager
-    def write(self, *schemas: Schema, commit: bool = True) -> Iterator[Sql]:
+    def write(self, *schemas: Schema) -> Iterator[Sql]:
         """All or nothing. Inside a caller's open transaction, committing is left to the caller."""
         with self._mutex, self._explained():
-            if not self.exists():
-                self._create()
-            with no_fork():
-                connection = self._open()
-            if self._is_copy:
-                raise StoreError(f"The memory database {self.path} is read-only.")
-            with self._transaction(connection, schemas, commit) as sql:
+            self._open_to_write()
+            with self._caught_up(schemas) as sql:
                 yield sql
+
+    def in_turns(self, job: Callable[[Sql], Iterator[object]], *schemas: Schema) -> None:
+        """Run a bulk job, committing now and then where it yields, so that others can write."""
+        steps, is_done = None, False
+        while not is_done:
+            if steps:
+                time.sleep(_PAUSE_SECONDS)
+            with self.write(*schemas) as sql:
+                steps, until = steps or job(sql), time.monotonic() + TURN_SECONDS
+                for _ in steps:
+                    for schema in schemas:
+                        schema.catch_up(sql)
+                    if time.monotonic() > until:
+                        break
+                else:
+                    is_done = True
+
+    def accepts(self, schema: Schema) -> bool:
+        """Whether the file has, or could be given, these tables. Nothing is changed."""
+        with suppress(StoreError), self._mutex, self._explained(), no_fork():
+            self._try_migrating([schema])
+            return True
+        return False
 
     def check(self, *schemas: Schema) -> None:
         """Raise if the file is damaged, or too new. Nothing is migrated or indexed."""
-        with self._mutex, self._explained(), no_fork():
-            sql = Sql(self._open())
+        with self.connection() as connection:
+            sql = Sql(connection)
             for schema in schemas:
                 schema.version(sql)
             if (verdict := sql.value("PRAGMA quick_check(1)")) != "ok":
-                raise sqlite3.DatabaseError(f"it is damaged: {verdict}")
+                raise damage(verdict)
+
+    @contextmanager
+    def connection(self) -> Iterator[sqlite3.Connection]:
+        """For reading the whole file, outside any transaction."""
+        with self._mutex, self._explained(), no_fork():
+            yield self._open()
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """Hold off our other writers, in every process, while something else writes the file."""
-        with self._mutex, self._explained(), self._lock():
-            yield
+        """Hold off our other writers, in every process, while the whole file is written."""
+        with self._mutex, self._explained():
+            self._create()
+            with self._lock():
+                yield
 
     @contextmanager
-    def _transaction(
-        self, connection: sqlite3.Connection, schemas: Sequence[Schema], commit: bool = True
-    ) -> Iterator[Sql]:
-        sql, nested = Sql(connection), connection.in_transaction
-        unshared = nested or self._is_copy or str(self.path) == ":memory:"
-        with nullcontext() if unshared else self._lock(), no_fork():
-            outdated = any(schema.is_outdated(sql) for schema in schemas)
+    def _caught_up(self, schemas: Sequence[Schema]) -> Iterator[Sql]:
+        """A write transaction, after as many others as it takes to index what is waiting."""
+        while True:
+            with self._transaction(schemas) as sql:
+                until = time.monotonic() + TURN_SECONDS
+                if all(schema.catch_up(sql, until) for schema in schemas):
+                    yield sql
+                    for schema in schemas:
+                        schema.catch_up(sql)
+                    return
+            time.sleep(_PAUSE_SECONDS)
+
+    @contextmanager
+    def _transaction(self, schemas: Sequence[Schema]) -> Iterator[Sql]:
+        with no_fork():
+            outdated = self._try_migrating(schemas)
+        nested = bool(self._connection and self._connection.in_transaction)
+        with nullcontext() if nested or self._is_copy else self._lock(), no_fork():
+            sql = Sql(self._open())  # Again, since the file may have been replaced during the wait.
             if outdated and not (self._fixed or self._is_copy):
-                self._adopt(sql)
-            sql("SAVEPOINT cf_write" if nested else "BEGIN IMMEDIATE")
-            try:
+                side_files.make_private(self.path)
+                sql("PRAGMA journal_mode = WAL").fetchall()
+            with transaction(sql):
+                if self._unclaimed_inode:
+                    side_files.claim_log(self.path, self._unclaimed_inode)
+                    self._unclaimed_inode = None
                 for schema in schemas:
-                    if outdated:
+                    if schema.is_outdated(sql):
                         schema.migrate(sql)
-                    schema.catch_up(sql)
                 yield sql
-                for schema in schemas:
-                    schema.catch_up(sql)
-                if commit:
-                    sql("RELEASE cf_write" if nested else "COMMIT")
-            except BaseException:
-                commit = False
-                raise
-            finally:
-                if not commit and connection.in_transaction:
-                    sql("ROLLBACK TO cf_write" if nested else "ROLLBACK")
-                    if nested:
-                        sql("RELEASE cf_write")
+
+    def _try_migrating(self, schemas: Sequence[Schema]) -> bool:
+        """Whether any is outdated. A file that cannot be migrated raises, and is left as it was."""
+        sql = Sql(self._open())
+        outdated = [schema for schema in schemas if schema.is_outdated(sql)]
+        if outdated and sql.value("SELECT 1 FROM sqlite_master"):
+            with transaction(sql, commit=False):
+                for schema in outdated:
+                    schema.migrate(sql)
+        return bool(outdated)
 
     def _lock(self) -> AbstractContextManager[object]:
         """Keeps our writers apart, across processes. Raises `TimeoutError` if no turn comes.
@@ -142,20 +190,22 @@ class Database:
         SQLite before 3.51.3 can lose a commit that races with another connection's checkpoint.
         Checkpoints run inside COMMIT, so a lock held across COMMIT closes the race.
         """
+        if str(self.path) == ":memory:":
+            return nullcontext()
         return self._file_lock.get().acquire(WAIT_SECONDS, _LOCK_POLL_SECONDS)
 
+    def _open_to_write(self) -> None:
+        self._create()
+        if not (self._fixed or is_writable(self.path)):
+            raise StoreError(f"The memory database {self.path} is read-only.")
+
     def _create(self) -> None:
+        if self.exists():
+            return
         self.path.parent.mkdir(parents=True, exist_ok=True)
         # Exclusively, because closing an existing file would drop this process's SQLite locks.
         with self._lock(), suppress(FileExistsError):
             self.path.resolve().touch(mode=0o600, exist_ok=False)
-
-    def _adopt(self, sql: Sql) -> None:
-        for suffix in ("", "-wal", "-shm"):
-            # A side file may be missing, and another user's file stays as it is.
-            with suppress(FileNotFoundError, PermissionError):
-                Path(f"{self.path.resolve()}{suffix}").chmod(0o600)
-        sql("PRAGMA journal_mode = WAL").fetchall()
 
     def _open(self) -> sqlite3.Connection:
         if self._fixed and self._connection:
@@ -169,8 +219,12 @@ class Database:
         if self._connection is None or identity != self._opened_as:
             self.close()
             close_inherited()
+            if side_files.log_is_foreign(self.path):
+                with self._lock():
+                    side_files.drop_foreign_log(self.path)
             self._connection = connect(self.path) if writable else self._copy(exists=bool(stat))
             self._opened_as, self._is_copy = identity, not writable
+            self._unclaimed_inode = stat.st_ino if stat and writable else None
             self.epoch += 1
         return self._connection
 
@@ -178,19 +232,12 @@ class Database:
         """A private copy in memory, which can be indexed though the file cannot."""
         copy = connect(":memory:")
         if exists:
-            mode = "mode=ro" if Path(f"{self.path}-wal").exists() else "immutable=1"
-            with closing(sqlite3.connect(f"{self.path.as_uri()}?{mode}", uri=True)) as original:
+            with closing(connect_read_only(self.path)) as original:
                 original.backup(copy)
         return copy
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except UnicodeEncodeError:
-            raise InvalidInputError("Text must be valid Unicode, not a lone surrogate.") from None
-        except (sqlite3.Error, OSError) as error:
-            raise StoreError(f"The memory database {self.path} {_cause(error)}.") from error
+    def _explained(self) -> AbstractContextManager[None]:
+        return explained(f"The memory database {self.path}")
 
 
 class InDatabase:
@@ -212,25 +259,3 @@ class InDatabase:
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
-
-
-def _file_lock(database: Path) -> BaseFileLock:
-    return FileLock(f"{database.resolve()}-lock", mode=0o600)
-
-
-def _cause(error: sqlite3.Error | OSError) -> str:
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if isinstance(error, TimeoutError) or code == sqlite3.SQLITE_BUSY:
-        return "is locked by another writer"
-    if "no such module: fts5" in str(error):
-        return (
-            "cannot be used, because this Python's SQLite was built without FTS5. "
-            "Use a Python from python.org, uv or conda-forge"
-        )
-    return {
-        sqlite3.SQLITE_NOTADB: "is not a SQLite database. Choose another path",
-        sqlite3.SQLITE_CORRUPT: "is damaged. Restore a backup, or move it aside",
-        sqlite3.SQLITE_READONLY: "is read-only, or its folder is",
-        sqlite3.SQLITE_FULL: "cannot grow: the disk is full",
-        sqlite3.SQLITE_IOERR: f"cannot be written or read, perhaps as the disk is full: {error}",
-    }.get(code, f"cannot be used: {error}")

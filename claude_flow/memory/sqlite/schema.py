@@ -1,24 +1,30 @@
 """A set of tables: its format version, its migrations, and keeping its index up to date."""
 
+import json
+import math
 import sqlite3
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from claude_flow.memory.sqlite.connection import Sql
+
+_CHANGES_AT_ONCE = 500
 
 
 @dataclass(frozen=True)
 class Schema:
     """Other programs write these tables, and cannot run Python.
 
-    So triggers only log what changed in `cf_changes`, and `reindex` catches up before the next read
-    and at the end of every write.
+    So triggers only log what changed in `cf_changes`, and we catch up before the next read and at
+    the end of every write. A migration queues its work on rows there too, and so is quick itself.
     """
 
     name: str
     migrations: Sequence[Callable[[Sql], None]]
-    reindex: Callable[[Sql, Any], None]
+    followers: Mapping[str, Callable[[Sql, Any], None]]
+    """What to do with a changed row's id, by its source. Earlier sources are followed first."""
 
     def version(self, sql: Sql) -> int:
         """The file's format, or 0 if it lacks these tables. Raises if it is too new."""
@@ -44,19 +50,35 @@ class Schema:
             (key TEXT PRIMARY KEY, value INTEGER) WITHOUT ROWID"""
         )
         sql("CREATE TABLE IF NOT EXISTS cf_changes (source TEXT NOT NULL, id)")
+        sql("CREATE INDEX IF NOT EXISTS cf_changes_by_source ON cf_changes (source)")
         for migration in self.migrations[self.version(sql) :]:
             migration(sql)
-        sql("REPLACE INTO cf_meta VALUES (?, ?)", f"{self.name}_format", len(self.migrations))
+        set_meta(sql, f"{self.name}_format", len(self.migrations))
 
     def has_changes(self, sql: Sql) -> bool:
-        return bool(sql.value("SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1", self.name))
+        return self._waiting(sql) is not None
 
-    def catch_up(self, sql: Sql) -> None:
-        """Index every row that has changed."""
-        if changed := sql("SELECT id FROM cf_changes WHERE source = ?", self.name).fetchall():
-            for (row_id,) in dict.fromkeys(changed):
-                self.reindex(sql, row_id)
-            sql("DELETE FROM cf_changes WHERE source = ?", self.name)
+    def catch_up(self, sql: Sql, until: float = math.inf) -> bool:
+        """Follow every change. False if some are left at the time `until`."""
+        while source := self._waiting(sql):
+            if time.monotonic() > until:
+                return False
+            self.follow(sql, source, _CHANGES_AT_ONCE)
+        return True
+
+    def follow(self, sql: Sql, source: str, most: int = -1) -> None:
+        """Follow the changes of one source, oldest first."""
+        statement = "SELECT rowid, id FROM cf_changes WHERE source = ? ORDER BY rowid LIMIT ?"
+        if changes := sql(statement, source, most).fetchall():
+            sql("DELETE FROM cf_changes WHERE source = ? AND rowid <= ?", source, changes[-1][0])
+            for row_id in dict.fromkeys(row_id for _, row_id in changes):
+                self.followers[source](sql, row_id)
+
+    def _waiting(self, sql: Sql) -> str | None:
+        statement = """SELECT value FROM json_each(?)
+            WHERE EXISTS (SELECT 1 FROM cf_changes WHERE source = value)"""
+        source: str | None = sql.value(statement, json.dumps([*self.followers]))
+        return source
 
 
 def track_changes(sql: Sql, source: str, table: str, key: str, columns: str) -> None:
@@ -66,8 +88,18 @@ def track_changes(sql: Sql, source: str, table: str, key: str, columns: str) -> 
         ("DELETE", ["old"]),
         (f"UPDATE OF {key}, {columns}", ["old", "new"]),
     ):
+        name = f"cf_{source}_{event[:6].lower()}"
         values = ", ".join(f"('{source}', {row}.{key})" for row in rows)
+        sql(f"DROP TRIGGER IF EXISTS {name}")
         sql(
-            f"CREATE TRIGGER cf_{source}_{event[:6].lower()} AFTER {event} ON {table} "
+            f"CREATE TRIGGER {name} AFTER {event} ON {table} "
             f"BEGIN INSERT INTO cf_changes VALUES {values}; END"
         )
+
+
+def get_meta(sql: Sql, name: str) -> int:
+    return int(sql.value("SELECT value FROM cf_meta WHERE key = ?", name) or 0)
+
+
+def set_meta(sql: Sql, name: str, value: int) -> None:
+    sql("REPLACE INTO cf_meta VALUES (?, ?)", name, value)

@@ -1,0 +1,183 @@
+"""Taking in another copy's changes. Neither their order nor their repetition alters the result."""
+
+import json
+from typing import Literal, NamedTuple
+
+from claude_flow.memory.changes import ledger, lines, records
+from claude_flow.memory.changes.ledger import Entry, RecordKind
+from claude_flow.memory.changes.lines import (
+    CountLine,
+    DeletionLine,
+    ErasureLine,
+    LessonLine,
+    Line,
+    NoteLine,
+    RunLine,
+)
+from claude_flow.memory.changes.version import Version, milliseconds
+from claude_flow.memory.lessons import lesson_store, tally, trajectory_store
+from claude_flow.memory.lessons.tally import Standing
+from claude_flow.memory.notes import note_store
+from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.sqlite.schema import set_meta
+
+Outcome = Literal["added", "updated", "deleted", "noted"]
+"""`noted` is news that left every record's text as it was, such as a count."""
+
+WIPE_IS_DUE = "wipe_is_due"
+"""Set in `cf_meta` while erased text may still lie in the file's unused space."""
+
+
+class Source(NamedTuple):
+    """The server that a change came from, and who made it. A file has neither."""
+
+    server: int | None = None
+    author: str | None = None
+
+
+def merge(sql: Sql, line: Line, source: Source) -> Outcome | None:
+    """None if the line held nothing new."""
+    match line:
+        case LessonLine():
+            return _lesson(sql, line, source)
+        case NoteLine():
+            return _note(sql, line, source)
+        case RunLine():
+            return _run(sql, line, source)
+        case CountLine():
+            return _count(sql, line, source)
+        case DeletionLine():
+            return _deletion(sql, line, source)
+        case ErasureLine():
+            data = {"fingerprint": line.model_dump(exclude={"id"}), "searched": 0}
+            return _once(sql, Entry(line.id, "erasure", data=data), source)
+    was_new = lesson_store.link(sql, line.source, line.target, line.relation, line.weight)
+    return "noted" if was_new else None
+
+
+def version_of(line: LessonLine | NoteLine) -> Version:
+    """A line from an export of format 1 has none. Among its equals, the most used is the latest."""
+    if line.version:
+        return line.version
+    if isinstance(line, NoteLine):
+        return Version(edited=milliseconds(line.created_at))
+    return tally.sighting(line.lesson).first_version._replace(mark="")
+
+
+def entry_for(sql: Sql, kind: RecordKind, record_id: str) -> Entry:
+    key = ledger.key_of(kind, record_id)
+    return ledger.get(sql, key) or Entry(key, kind)
+
+
+def _lesson(sql: Sql, line: LessonLine, source: Source) -> Outcome | None:
+    entry, version, lesson = entry_for(sql, "lesson", line.id), version_of(line), line.lesson
+    wins = _outranks(version, entry)
+    if version == entry.version and source.server and not lesson.data.get("imported"):
+        # It came here in a file, unapproved, and now comes from someone who vouches for it.
+        known = lesson_store.get(sql, line.id)
+        wins = wins or bool(known and known.data.get("imported"))
+    base, standing = lines.base_of(line), lines.standing_of(line, version)
+    if not (tally.raise_to(entry, base, standing) or wins):
+        return None
+    earlier_heir, outcome = entry.heir, _arrive(entry, version, line.id, source) if wins else None
+    says_it_all = wins and (entry.data["base"], tally.standing(entry)) == (base, standing)
+    _pass_on(sql, entry, source, says_it_all=says_it_all)
+    if wins:
+        tally.show(sql, entry, lesson)
+        lesson_store.save(sql, lesson)
+    _recount(sql, earlier_heir if wins else entry.key)
+    return outcome or "noted"
+
+
+def _note(sql: Sql, line: NoteLine, source: Source) -> Outcome | None:
+    entry, version = entry_for(sql, "note", line.uid), version_of(line)
+    if not _outranks(version, entry):
+        return None
+    outcome = _arrive(entry, version, line.uid, source)
+    _pass_on(sql, entry, source, says_it_all=True)
+    note_store.save(sql, vars(line) | {"created_at": line.created_at.replace(" ", "T", 1)})
+    return outcome
+
+
+def _run(sql: Sql, line: RunLine, source: Source) -> Outcome | None:
+    entry = entry_for(sql, "run", line.task_id)
+    if not _outranks(line.version, entry):
+        return None
+    outcome = _arrive(entry, line.version, line.task_id, source)
+    _pass_on(sql, entry, source, says_it_all=True)
+    stored = line.trajectory
+    if not isinstance(stored, str):
+        stored = json.dumps(stored, ensure_ascii=False, separators=(",", ":"))
+    stored = stored.encode(errors="backslashreplace").decode()
+    trajectory_store.save_row(sql, vars(line) | {"trajectory_json": stored})
+    return outcome
+
+
+def _deletion(sql: Sql, line: DeletionLine, source: Source) -> Outcome | None:
+    entry = ledger.get(sql, line.record) or Entry(line.record, line.of)
+    if entry.kind != line.of:
+        return None
+    wins, base = line.version > entry.version, line.base
+    if not ((bool(base) and tally.raise_to(entry, base, Standing())) or wins):
+        return None
+    earlier_heir, existed = entry.heir, entry.id is not None
+    if wins:
+        records.delete(sql, entry)
+        origin, entry.scope, entry.task_key = entry.origin, line.scope, line.task_key
+        ledger.advance(entry, line.version)
+        entry.origin, entry.author = origin, source.author
+    if wins and line.version.is_erasure:
+        set_meta(sql, WIPE_IS_DUE, 1)
+    _pass_on(sql, entry, source, says_it_all=wins and entry.data.get("base", {}) == base)
+    for key in {earlier_heir, entry.heir or entry.key}:
+        _recount(sql, key)
+    return "deleted" if wins and existed else "noted"
+
+
+def _count(sql: Sql, line: CountLine, source: Source) -> Outcome | None:
+    data = {"counts": line.counts, "standing": line.standing}
+    if not _once(sql, Entry(line.id, "count", line.record, data=data), source):
+        return None
+    entry = ledger.get(sql, line.record) or Entry(line.record, "lesson", origin=source.server)
+    tally.add(entry, line.counts, Standing(*line.standing))
+    ledger.put(sql, entry)
+    _recount(sql, entry.key)
+    return "noted"
+
+
+def _once(sql: Sql, event: Entry, source: Source) -> Outcome | None:
+    if ledger.get(sql, event.key):
+        return None
+    event.origin, event.author = source
+    ledger.put(sql, event)
+    return "noted"
+
+
+def _outranks(version: Version, entry: Entry) -> bool:
+    is_unknown = entry.id is None and not entry.version.is_deletion
+    return is_unknown or version > entry.version
+
+
+def _arrive(entry: Entry, version: Version, record_id: str, source: Source) -> Outcome:
+    outcome: Outcome = "updated" if entry.id else "added"
+    entry.version, entry.id, entry.author = version, record_id, source.author
+    entry.seen = entry.heir = None
+    return outcome
+
+
+def _pass_on(sql: Sql, entry: Entry, source: Source, *, says_it_all: bool) -> None:
+    """Store the entry as a new change, which its server is spared if it has all of it."""
+    is_all_there = says_it_all or entry.origin == source.server
+    entry.seq, entry.origin = None, source.server if is_all_there else None
+    ledger.put(sql, entry)
+
+
+def _recount(sql: Sql, key: str | None) -> None:
+    """Bring up to date the counts of this lesson, or of the one that now stands for it."""
+    met = set()
+    while key and key not in met and (entry := ledger.get(sql, key)):
+        if entry.kind == "lesson" and entry.id and (lesson := lesson_store.get(sql, entry.id)):
+            tally.show(sql, entry, lesson)
+            lesson_store.save(sql, lesson)
+        met.add(key)
+        key = entry.heir

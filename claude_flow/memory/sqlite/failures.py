@@ -1,0 +1,51 @@
+"""SQLite's errors, in words that name the cause and the remedy."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from claude_flow.errors import InvalidInputError, StoreError
+
+_RESTORE = "`claude-flow agent memory restore FILE` puts a backup in its place"
+
+
+@contextmanager
+def explained(subject: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeEncodeError:
+        raise InvalidInputError("Text must be valid Unicode, not a lone surrogate.") from None
+    except (sqlite3.Error, OSError) as error:
+        raise StoreError(f"{subject} {_cause(error)}.") from error
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    return _code(error) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
+
+
+def damage(verdict: str) -> sqlite3.DatabaseError:
+    """The error for what an integrity check found."""
+    error = sqlite3.DatabaseError(verdict)
+    error.sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+    return error
+
+
+def _code(error: Exception) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _cause(error: sqlite3.Error | OSError) -> str:
+    if isinstance(error, TimeoutError) or _code(error) == sqlite3.SQLITE_BUSY:
+        return "is locked by another writer"
+    if "no such module: fts5" in str(error):
+        return (
+            "cannot be used, because this Python's SQLite was built without FTS5. "
+            "Use a Python from python.org, uv or conda-forge"
+        )
+    return {
+        sqlite3.SQLITE_NOTADB: f"is not a SQLite database. Choose another path, or {_RESTORE}",
+        sqlite3.SQLITE_CORRUPT: f"is damaged. Move it aside, or {_RESTORE}",
+        sqlite3.SQLITE_READONLY: "is read-only, or its folder is",
+        sqlite3.SQLITE_FULL: "cannot grow: the disk is full",
+        sqlite3.SQLITE_IOERR: f"cannot be written or read, perhaps as the disk is full: {error}",
+    }.get(_code(error), f"cannot be used: {error}")

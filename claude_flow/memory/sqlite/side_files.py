@@ -1,0 +1,61 @@
+"""The files beside a database, and telling when they belong to a file that has been replaced.
+
+SQLite finds a write-ahead log by name alone, and would apply an old file's log to a new one. So
+each writer notes in the lock file which database its log is for.
+"""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import BaseFileLock, FileLock
+
+LOG_SUFFIXES = ("-wal", "-shm")
+log = logging.getLogger("claude_flow")
+
+
+def beside(database: Path, suffix: str) -> Path:
+    return Path(f"{database.resolve()}{suffix}")
+
+
+def lock_for(database: Path) -> BaseFileLock:
+    return FileLock(beside(database, "-lock"), mode=0o600)
+
+
+def make_private(database: Path) -> None:
+    for suffix in ("", *LOG_SUFFIXES):
+        # A side file may be missing, and another user's file stays as it is.
+        with suppress(FileNotFoundError, PermissionError):
+            beside(database, suffix).chmod(0o600)
+
+
+def claim_log(database: Path, inode: int) -> None:
+    """Note that the log is for the database with this inode. The caller holds the lock."""
+    with suppress(OSError):
+        beside(database, "-lock").write_text(f"{_side_inodes(database)} for {inode}")
+
+
+def log_is_foreign(database: Path) -> bool:
+    """A copied folder has new side files too, so it is not taken for a replaced database."""
+    try:
+        sides, _, owner = beside(database, "-lock").read_text(errors="replace").partition(" for ")
+        return sides == _side_inodes(database) and owner != str(database.stat().st_ino)
+    except OSError:
+        return False
+
+
+def drop_foreign_log(database: Path) -> None:
+    """The caller holds the lock."""
+    if log_is_foreign(database):
+        for suffix in LOG_SUFFIXES[::-1]:
+            beside(database, suffix).unlink(missing_ok=True)
+        beside(database, "-lock").write_text("")
+        log.warning(
+            "%s was replaced while it was in use, so the old file's log was dropped. "
+            "`claude-flow agent memory restore` is the safe way to put a backup in place.",
+            database,
+        )
+
+
+def _side_inodes(database: Path) -> str:
+    return " ".join(str(beside(database, suffix).stat().st_ino) for suffix in ("-lock", "-wal"))

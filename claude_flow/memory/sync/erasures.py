@@ -1,0 +1,84 @@
+"""Carrying out an erasure on what its author could not see.
+
+Its author erased the records in one file, and those deletions travel as events. That leaves earlier
+versions on the server, and records that other copies have not sent. Both searches go by the text's
+fingerprint, and note how far they have got.
+"""
+
+import json
+
+from claude_flow.memory.changes import ledger, records
+from claude_flow.memory.changes.merging import WIPE_IS_DUE
+from claude_flow.memory.erasure import erasing
+from claude_flow.memory.erasure.fingerprint import Fingerprint, searchable
+from claude_flow.memory.lessons.tables import LESSONS
+from claude_flow.memory.notes.tables import NOTES
+from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.sqlite.database import Database
+from claude_flow.memory.sqlite.schema import set_meta
+from claude_flow.memory.sync.server import PAGE_EVENTS, Server
+
+_ID_FIELDS = {"lesson": "id", "note": "uid", "run": "task_id"}
+_NOT_TEXT = ("kind", "version", "counted", "standing")
+
+
+def search_own_records(database: Database) -> None:
+    """For each erasure that has come, search the records that were here before it."""
+    while True:
+        with database.read(LESSONS, NOTES) as sql:
+            waiting = "kind = 'erasure' AND json_extract(data, '$.searched') IS NOT NULL LIMIT 1"
+            if not (erasure := next(iter(list(ledger.select(sql, waiting))), None)):
+                return
+            earlier = "seq > ? AND seq < ? AND origin IS NOT ? ORDER BY seq LIMIT ?"
+            bounds = erasure.data["searched"], erasure.seq, erasure.origin, PAGE_EVENTS
+            page = list(ledger.select(sql, earlier, *bounds))
+            holds = Fingerprint(**erasure.data["fingerprint"]).is_in
+            found = [entry.key for entry, _ in erasing.holding(sql, page, holds)]
+        with database.write(LESSONS, NOTES) as sql:
+            for key in found:
+                erasing.remove(sql, key)
+            set_meta(sql, WIPE_IS_DUE, 1)  # Records that were edited may have left the text behind.
+            _note_progress(sql, erasure.key, searched=page[-1].seq if page else None)
+
+
+def search_server(database: Database, server: Server, key: str, server_id: int) -> None:
+    """Blank each event that holds the text. If it is a record's latest, erase that record too."""
+    with database.read(LESSONS, NOTES) as sql:
+        data = erasure.data if (erasure := ledger.get(sql, key)) else {}
+    fingerprint, seq = Fingerprint(**data["fingerprint"]), data.get(f"server {server_id}", 0)
+    while events := server.after(seq):
+        found = {e.seq: line for e in events if (line := _holding(e.body, fingerprint))}
+        with database.write(LESSONS, NOTES) as sql:
+            for line in found.values():
+                _erase_if_latest(sql, line)
+        server.blank(list(found))
+        seq = events[-1].seq
+        with database.write(LESSONS, NOTES) as sql:
+            _note_progress(sql, key, **{f"server {server_id}": seq})
+
+
+def _holding(body: str | None, fingerprint: Fingerprint) -> dict[str, object] | None:
+    try:
+        line = json.loads(body or "")
+    except (ValueError, RecursionError):
+        line = None
+    if not isinstance(line, dict):
+        line = {"kind": "malformed", "body": body}
+    if line.get("kind") in ("count", "deletion", "erasure"):
+        return None
+    record = {name: value for name, value in line.items() if name not in _NOT_TEXT}
+    return line if fingerprint.is_in(searchable(records.texts(record))) else None
+
+
+def _erase_if_latest(sql: Sql, line: dict[str, object]) -> None:
+    for kind in ("lesson", "note", "run"):
+        if line.get("kind") == kind:
+            entry = ledger.get(sql, ledger.key_of(kind, str(line.get(_ID_FIELDS[kind]))))
+            if entry and str(entry.version) == line.get("version"):
+                erasing.remove(sql, entry.key)
+
+
+def _note_progress(sql: Sql, key: str, **progress: int | None) -> None:
+    if erasure := ledger.get(sql, key):
+        erasure.data |= progress
+        ledger.put(sql, erasure)

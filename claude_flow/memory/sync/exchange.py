@@ -1,0 +1,174 @@
+"""One sync: pull what is new there, then push what is new here. It can stop at any point."""
+
+import hashlib
+import json
+import logging
+import time
+
+from claude_flow.memory.changes import ledger, lines, merging, records
+from claude_flow.memory.changes.ledger import Entry
+from claude_flow.memory.changes.merging import WIPE_IS_DUE, Source
+from claude_flow.memory.erasure import wiping
+from claude_flow.memory.lessons.tables import LESSONS
+from claude_flow.memory.notes.tables import NOTES
+from claude_flow.memory.scrub import digest, scrub
+from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.sqlite.database import Database
+from claude_flow.memory.sqlite.schema import get_meta
+from claude_flow.memory.sync import erasures, progress
+from claude_flow.memory.sync.address import Address
+from claude_flow.memory.sync.progress import Progress
+from claude_flow.memory.sync.report import SyncReport
+from claude_flow.memory.sync.server import (
+    PAGE_BYTES,
+    PAGE_EVENTS,
+    Anchor,
+    Incoming,
+    Outgoing,
+    Server,
+    connect,
+)
+
+_MOST_WARNINGS = 5
+_PAUSE_SECONDS = 0.01  # Between full pages, so that other writers get the file.
+log = logging.getLogger("claude_flow")
+
+
+def sync(database: Database, address: Address, *, unscrubbed: bool) -> SyncReport:
+    with connect(address) as server:
+        exchange = _Exchange(database, server, address, unscrubbed)
+        while exchange.pull_page():
+            pass
+        erasures.search_own_records(database)
+        while server.is_writable and exchange.push_page():
+            pass
+    with database.read(LESSONS, NOTES) as sql:
+        is_due = get_meta(sql, WIPE_IS_DUE)
+    if is_due:
+        wiping.wipe(database, LESSONS, NOTES)
+    return exchange.report
+
+
+class _Exchange:
+    def __init__(
+        self, database: Database, server: Server, address: Address, unscrubbed: bool
+    ) -> None:
+        self.report = SyncReport(server=str(address), read_only=not server.is_writable)
+        self._database, self._server, self._unscrubbed = database, server, unscrubbed
+        self._name = digest(server.name)
+
+    def pull_page(self) -> bool:
+        """False when there was nothing more to pull."""
+        now = self._progress()
+        if not (events := self._server.after(now.pulled)):
+            return False
+        parsed = [(self._parse(event), event.author) for event in events]
+        with self._database.write(LESSONS, NOTES) as sql:
+            if not self._is_current(sql, now, "pulled"):
+                return True
+            for line, author in parsed:
+                if line and merging.merge(sql, line, Source(now.id, author)):
+                    self.report.pulled += 1
+            progress.advance(sql, now.id, "pulled", events[-1].seq)
+            progress.anchor_at(sql, now.id, events[-1].seq, events[-1].nonce)
+        if len(events) == PAGE_EVENTS:
+            time.sleep(_PAUSE_SECONDS)
+        return True
+
+    def push_page(self) -> bool:
+        """False when there was nothing more to push."""
+        now = self._progress()
+        cursor: progress.Cursor = "pushed_unscrubbed" if self._unscrubbed else "pushed"
+        with self._database.read(LESSONS, NOTES) as sql:
+            entries = ledger.since(sql, getattr(now, cursor), PAGE_EVENTS)
+            events, last = self._outgoing(sql, entries, now.id)
+        if not last:
+            return False
+        for entry in entries:
+            is_ours = entry.kind == "erasure" and entry.origin != now.id
+            if is_ours and not self._server.has_record(entry.key):
+                erasures.search_server(self._database, self._server, entry.key, now.id)
+        pushed = self._server.push(events) if events else None
+        with self._database.write(LESSONS, NOTES) as sql:
+            if not self._is_current(sql, now, cursor):
+                return True
+            progress.advance(sql, now.id, "pushed", last)
+            progress.advance(sql, now.id, cursor, last)
+            if pushed:
+                self.report.pushed += pushed.added
+                progress.anchor_at(sql, now.id, *pushed.after)
+            if pushed and pushed.before.seq == now.pulled:  # Only our own events have come since.
+                progress.advance(sql, now.id, "pulled", pushed.after.seq)
+        return True
+
+    def _progress(self) -> Progress:
+        with self._database.read(LESSONS, NOTES) as sql:
+            known = progress.load(sql, self._name)
+        if known and self._server.holds(Anchor(known.anchor, known.nonce)):
+            return known
+        if known:
+            self._warn(
+                f"{self.report.server} has lost events, as after a restore from a backup. "
+                "All that this copy holds is being exchanged with it again."
+            )
+        with self._database.write(LESSONS, NOTES) as sql:
+            latest = progress.load(sql, self._name)
+            return latest if latest and latest != known else progress.start(sql, self._name)
+
+    def _is_current(self, sql: Sql, read: Progress, cursor: progress.Cursor) -> bool:
+        """False if the file has been restored, or another process has started afresh."""
+        now = progress.load(sql, self._name)
+        return (
+            now is not None and now.id == read.id and getattr(now, cursor) >= getattr(read, cursor)
+        )
+
+    def _parse(self, event: Incoming) -> lines.Line | None:
+        if event.body is None:
+            return None
+        try:
+            if event.format <= lines.FORMAT:
+                return lines.parse(json.loads(event.body), scrubbing=False)
+            problem = "it is from a newer release. Upgrade claude-flow, and it will be read"
+        except (ValueError, RecursionError) as error:
+            problem = f"it is malformed: {str(error)[:200].rstrip('.')}"
+        self.report.set_aside += 1
+        self._warn(f"Event {event.seq} on {self.report.server} was set aside, because {problem}.")
+        return None
+
+    def _outgoing(self, sql: Sql, entries: list[Entry], server: int) -> tuple[list[Outgoing], int]:
+        """The events for as many entries as fit in a page, and the `seq` of the last of those."""
+        events, last, size = [], 0, 0
+        for entry in entries:
+            if entry.origin != server and (body := self._body(sql, entry)):
+                identity = hashlib.sha256(body.encode()).hexdigest()[:32]
+                version = entry.version
+                events.append(
+                    Outgoing(
+                        identity, entry.key, version.life, version.is_erasure, body, entry.author
+                    )
+                )
+                size += len(body)
+            last = entry.seq or 0
+            if size > PAGE_BYTES:
+                break
+        return events, last
+
+    def _body(self, sql: Sql, entry: Entry) -> str | None:
+        record = records.read(sql, entry)
+        try:
+            if record and not self._unscrubbed:
+                if records.is_verbatim(record) or scrub(entry.id or "") != entry.id:
+                    self.report.withheld += 1
+                    return None
+                # Other programs write here too, and they may not scrub.
+                record |= lines.cleaned(entry.kind, record, scrubbing=True)
+        except ValueError as error:
+            self._warn(f"The {entry.kind} {entry.id} was not sent: {error}")
+            return None
+        line = lines.write(entry, record)
+        return json.dumps(line, default=str) if line else None
+
+    def _warn(self, message: str) -> None:
+        if len(self.report.warnings) < _MOST_WARNINGS:
+            self.report.warnings.append(message)
+            log.warning("%s", message)

@@ -1,0 +1,18 @@
+"""Starting a sync, which is the first that anything needs of the `postgres` extra."""
+
+from importlib.util import find_spec
+
+from claude_flow._fork import no_fork
+from claude_flow.errors import SyncError
+from claude_flow.memory.sqlite.database import Database
+from claude_flow.memory.sync.address import parse
+from claude_flow.memory.sync.report import SyncReport
+
+
+def sync(database: Database, url: str, *, unscrubbed: bool) -> SyncReport:
+    address = parse(url)
+    if not find_spec("psycopg"):
+        raise SyncError("Sync needs the `postgres` extra: install claude-flow with [postgres].")
+    with no_fork():
+        from claude_flow.memory.sync import exchange
+    return exchange.sync(database, address, unscrubbed=unscrubbed)

@@ -1,0 +1,104 @@
+"""Writing an export."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from claude_flow._files import StrPath, check_output, replacing
+from claude_flow.errors import InvalidInputError
+from claude_flow.memory import checks
+from claude_flow.memory.changes import ledger, lines, merging, records
+from claude_flow.memory.changes.ledger import Entry
+from claude_flow.memory.lessons import lesson_store
+from claude_flow.memory.lessons.tables import LESSONS
+from claude_flow.memory.location import locate
+from claude_flow.memory.notes import note_store
+from claude_flow.memory.notes.tables import NOTES
+from claude_flow.memory.scrub import scrub_name
+from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.sqlite.database import Database
+from claude_flow.memory.transfer.seal import NAME, seal
+
+ExportKind = Literal["lesson", "rule", "note"]
+
+
+class _Filter(NamedTuple):
+    kind: str | None
+    domain: str | None
+
+    def accepts(self, entry: Entry) -> bool:
+        """A deletion whose scope is not known belongs in any export."""
+        if entry.scope is None:
+            return True
+        kind = entry.scope.partition(":")[0]
+        # A domain matches as it was given, and as scrubbing would have stored it.
+        domains = [self.domain, scrub_name(self.domain)] if self.domain else []
+        is_in_domain = any(entry.scope == ledger.scope_of(kind, each) for each in domains)
+        return self.kind in (None, kind) and (is_in_domain or not domains)
+
+
+def export_memory(
+    file: StrPath,
+    database: StrPath | None = None,
+    *,
+    domain: str | None = None,
+    kind: ExportKind | None = None,
+) -> dict[str, int]:
+    """Write lessons, rules and notes, with their counts and deletions. Returns how many of each.
+
+    Args:
+        file: The export.
+        database: The memory. By default `.swarm/memory.db`.
+        domain: Keeps to one domain.
+        kind: Keeps to `lesson`, `rule` or `note`.
+    """
+    only = _Filter(
+        None if kind is None else checks.choice("kind", kind, ExportKind),
+        checks.label("domain", domain, scrubbing=False),
+    )
+    store, path, counts = Database(locate(database)), Path(file), Counter[str]()
+    if not store.exists():
+        raise InvalidInputError(f"There is no memory database at {store.path}.")
+    schemas = [LESSONS] if kind in ("lesson", "rule") else [LESSONS, NOTES]
+    try:
+        check_output(path, store.path)
+        with replacing(path) as out, store.read(*schemas) as sql:
+            out.write(json.dumps({"format": NAME, "version": lines.FORMAT}) + "\n")
+            for line in _lines(sql, only, with_notes=NOTES in schemas):
+                out.write(json.dumps(line, ensure_ascii=False) + "\n")
+                counts["rule" if line.get("data", {}).get("kind") == "rule" else line["kind"]] += 1
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
+    finally:
+        store.close()
+    of_rules = {"rules": counts["rule"]} if counts["rule"] else {}
+    return {"lessons": counts["lesson"], "notes": counts["note"]} | of_rules
+
+
+def _lines(sql: Sql, only: _Filter, *, with_notes: bool) -> Iterator[dict[str, Any]]:
+    def is_wanted(lesson_id: str) -> bool:
+        return only.accepts(merging.entry_for(sql, "lesson", lesson_id))
+
+    for lesson_id in lesson_store.ids(sql):
+        yield from _sealed(sql, merging.entry_for(sql, "lesson", lesson_id), only)
+    for link in lesson_store.links(sql):
+        if is_wanted(link[0]) and is_wanted(link[1]):
+            yield {"kind": "link", **dict(zip(lines.LinkLine.model_fields, link, strict=True))}
+    for deletion in ledger.select(sql, "kind IN ('lesson', 'note') AND id IS NULL ORDER BY key"):
+        if only.accepts(deletion) and (line := lines.write(deletion, None)):
+            yield line
+    for count in ledger.select(sql, "kind = 'count' ORDER BY key"):
+        lesson = ledger.get(sql, count.id or "")
+        is_forgotten = lesson and lesson.version.is_deletion and not lesson.version.is_retirement
+        if lesson and only.accepts(lesson) and not is_forgotten:
+            yield lines.write(count, None) or {}
+    for uid in note_store.uids(sql) if with_notes else ():
+        yield from _sealed(sql, merging.entry_for(sql, "note", uid), only)
+
+
+def _sealed(sql: Sql, entry: Entry, only: _Filter) -> Iterator[dict[str, Any]]:
+    if only.accepts(entry) and (line := lines.write(entry, records.read(sql, entry))):
+        line.get("data", {}).pop("imported", None)  # It says something of this file only.
+        yield line | {"seal": seal(line)}
