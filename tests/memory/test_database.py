@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 from filelock import FileLock, Timeout
 
-from claude_flow import MemoryStore, ReasoningBank, StoreError
+from claude_flow import MemoryStore, ReasoningBank, StoreError, export_memory
 from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.sqlite.database import Database
 from tests.support import ROOT, fill, python, query
@@ -176,3 +176,15 @@ def test_one_database_for_a_repository(project, monkeypatch, cli):
     assert MemoryStore().path == project / "src/.swarm/memory.db"
     monkeypatch.setenv("CLAUDE_FLOW_DB_PATH", "env.db")
     assert (MemoryStore().path.name, MemoryStore("given.db").path.name) == ("env.db", "given.db")
+
+
+def test_a_format_2_file_opens_whole_and_keeps_its_deletions(project):
+    with closing(sqlite3.connect(project / "old.db")) as old:
+        old.executescript((ROOT / "tests/data/format-2.sql").read_text())
+    tables = ("patterns", "task_trajectories", "memory")
+    gone = "INSERT INTO cf_events (id, action, record, data) VALUES ('e', 'delete', 'gone', '{}')"
+    query("old.db", gone)
+    before = [query("old.db", f"SELECT * FROM {table}") for table in tables]
+    export_memory("out", "old.db")
+    assert [query("old.db", f"SELECT * FROM {table}") for table in tables] == before
+    assert (project / "out").read_text().count('"kind": "deletion"') == 1

@@ -188,7 +188,8 @@ def test_eight_processes_agree_though_they_and_the_server_are_killed(monkeypatch
             return python(WORKER, f"r{number}", url, lesson)
 
         def hear(process):
-            assert (line := process.stdout.readline()), "a worker failed"
+            line = process.stdout.readline()
+            assert line, "a worker failed"
             acknowledged.add(line.strip())
 
         def kill(process):
