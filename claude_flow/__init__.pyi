@@ -23,6 +23,7 @@ from .memory.lessons.models import MemoryStats as MemoryStats
 from .memory.lessons.models import RunRecord as RunRecord
 from .memory.notes.board import MemoryStore as MemoryStore
 from .memory.notes.note import MemoryEntry as MemoryEntry
+from .memory.report.models import Report as Report
 from .memory.scrub import scrub as scrub
 from .memory.sync.report import SyncReport as SyncReport
 from .memory.transfer.exporting import export_memory as export_memory

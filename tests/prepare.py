@@ -1,5 +1,7 @@
 """Downloads what the tests need, once, so that the tests themselves stay on loopback."""
 
+import os
+import shutil
 import subprocess
 import tarfile
 from pathlib import Path
@@ -11,6 +13,7 @@ from claude_flow.memory.search.embedding import load_encoder
 from tests import postgres
 
 JS_PACKAGE = "claude-flow@2.7.47"
+BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
 
 def js_executor():
@@ -26,7 +29,23 @@ def js_executor():
     return path
 
 
+def chromium():
+    """The browser that the report's page is tested in. Root on Debian gets it installed."""
+    if not (found := find_chromium()) and shutil.which("apt-get") and os.geteuid() == 0:
+        quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
+        for step in (["update"], ["install", "--yes", "--no-install-recommends", "chromium"]):
+            subprocess.run(["apt-get", "-qq", *step], env=quiet, stdout=subprocess.DEVNULL)
+        found = find_chromium()
+    if not found:
+        raise SystemExit(f"The tests need Chromium. Put one of {', '.join(BROWSERS)} on PATH.")
+
+
+def find_chromium():
+    return next(filter(None, map(shutil.which, BROWSERS)), None)
+
+
 def prepare():
+    chromium()
     install.install("reasoningbank")
     js_executor()
     postgres.install()

@@ -8,6 +8,7 @@ import click
 from claude_flow.cli import curation, terminal, upkeep
 from claude_flow.cli.commands import BACKENDS, Group, database_option, store_options
 from claude_flow.cli.lesson_view import bullets, open_bank, summary
+from claude_flow.cli.report import report
 from claude_flow.cli.setup import ensure_installed
 from claude_flow.errors import ClaudeFlowError
 
@@ -25,6 +26,7 @@ def memory() -> None:
 
 for command in (*curation.COMMANDS, *upkeep.COMMANDS):
     memory.add_command(command)
+memory.add_command(report)
 
 
 def _backend(db: str | None, backend: str) -> "LessonBackend":

@@ -2,7 +2,8 @@
 
 import builtins
 from contextlib import nullcontext
-from typing import Any
+from datetime import date, timedelta
+from typing import TYPE_CHECKING, Any
 
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import checks
@@ -31,6 +32,9 @@ from claude_flow.memory.lessons.whole_file import WholeFile
 from claude_flow.memory.notes import note_store
 from claude_flow.memory.notes.tables import NOTES
 from claude_flow.memory.sqlite.backup import scratch_copy
+
+if TYPE_CHECKING:
+    from claude_flow.memory.report.models import Report
 
 _ADVISED_SIZE = 5000
 
@@ -270,6 +274,20 @@ class ReasoningBank(WholeFile):
             figures = lesson_store.figures(sql) | trajectory_store.figures(sql)
         stats = BankStats(**figures, database=str(self.path), search_method=self._method)
         return _advised(stats)
+
+    def report(
+        self, since: date | timedelta | str | None = None, domain: str | None = None
+    ) -> "Report":
+        """Whether first attempts are improving, what runs cost, and what needs review.
+
+        Args:
+            since: Leaves out earlier runs. A date, a datetime, a timedelta, ISO 8601 text, or a
+                span such as `12h`, `30d` or `8w`.
+            domain: Keeps to one domain.
+        """
+        from claude_flow.memory.report.build import build_report  # A run never needs it.
+
+        return build_report(self._database, since, self._name("domain", domain))
 
 
 def _advised(stats: BankStats) -> BankStats:

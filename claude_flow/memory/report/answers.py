@@ -1,0 +1,215 @@
+"""The report's questions and their answers, which the terminal and the page both show."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from claude_flow.memory.report import phrases
+from claude_flow.memory.report.models import Figures, Mistake, Report, RuleRecord, Spending
+from claude_flow.memory.report.rates import FEWEST_TO_COMPARE
+
+TRENDS = {
+    "higher": "Rising",
+    "lower": "Falling",
+    "unclear": "No clear change",
+    "too_few": "Too few runs to tell",
+}
+CAVEAT = (
+    "These figures say what happened, and not why. Tasks, models and checks may have changed too."
+)
+_STANDINGS = {
+    "higher": "Higher with it",
+    "lower": "Lower with it",
+    "unclear": "No clear difference",
+    "too_few": "Too few runs",
+}
+_FIGURES = "Runs", "Unchecked", "Right at first", "Cost", "Tokens"
+
+
+class Table(NamedTuple):
+    headings: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    total: int
+    """How many rows there would be if none were left out."""
+    is_prose: bool = False
+    """Whether the first cell of a row is stored text, which may be long."""
+
+
+class Answer(NamedTuple):
+    question: str
+    sentences: Sequence[str]
+    table: Table | None = None
+
+
+def scope(report: Report) -> str:
+    domain = f"in the domain “{report.domain}”" if report.domain else "in all domains"
+    since = f" since {phrases.moment(report.since)}" if report.since else ""
+    runs = phrases.count(report.total.runs, "run")
+    return f"{runs} {domain}{since}, as of {phrases.moment(report.created)} UTC."
+
+
+def why_empty(report: Report) -> str:
+    if report.since or report.domain:
+        return "No recorded run matches. Try without --since and --domain."
+    return (
+        "No runs are recorded yet. Run an agent with --enable-memory, and check it with --verify."
+    )
+
+
+def success(report: Report) -> Answer:
+    total, trend = report.total, report.trend
+    if not total.success.checked:
+        sentences = ["No run has been checked. Give runs a check with --verify, or give feedback."]
+    elif trend.direction == "too_few":
+        sentences = [
+            f"{TRENDS[trend.direction]}. It takes {FEWEST_TO_COMPARE} checked runs in each half, "
+            f"and there are {trend.subject.checked}."
+        ]
+    else:
+        whose = "each domain's" if report.counts.domains > 1 else "the"
+        sentences = [
+            f"{TRENDS[trend.direction]}. First attempts were right in "
+            f"{phrases.rate(trend.baseline)} of the earlier half of {whose} checked runs, and in "
+            f"{phrases.rate(trend.subject)} of the later half.",
+            f"The difference is {phrases.difference(trend)}.",
+        ]
+    if total.success.checked:
+        sentences.append(
+            f"Over all checked runs, {phrases.rate(total.success)} were right at first."
+        )
+    if total.unchecked:
+        sentences.append(f"No rate counts the {phrases.count(total.unchecked, 'unchecked run')}.")
+    if undated := report.counts.undated:
+        sentences.append(f"No trend or period counts the {phrases.count(undated, 'undated run')}.")
+    return Answer("Is first-attempt success rising?", sentences)
+
+
+def cost(report: Report) -> Answer:
+    cost, tokens, sentences = report.total.cost, report.total.tokens, []
+    if cost.total == 0:
+        sentences.append(f"{phrases.count(cost.known, 'run')} cost nothing.")
+    elif cost.known:
+        total, each = phrases.dollars(cost.total), phrases.dollars(cost.average)
+        sentences.append(f"{phrases.count(cost.known, 'run')} cost {total}, or {each} a run.")
+    if cost.unknown:
+        sentences.append(f"The cost of {phrases.count(cost.unknown, 'run')} is unknown.")
+    if tokens.known:
+        total, each = phrases.tokens(tokens.total), phrases.tokens(tokens.average)
+        runs = phrases.count(tokens.known, "run")
+        sentences.append(f"There were {total} tokens in {runs}, or {each} a run.")
+    return Answer("What did it cost?", sentences)
+
+
+def domains(report: Report) -> Answer:
+    rows = [
+        (phrases.domain(each.name), *_figures(each), TRENDS[each.trend.direction])
+        for each in report.domains
+    ]
+    return Answer(
+        "By domain", [], Table(("Domain", *_FIGURES, "Trend"), rows, report.counts.domains)
+    )
+
+
+def periods(report: Report) -> Answer:
+    """The latest first."""
+    rows = [
+        (phrases.period(each.start, report.unit), *_figures(each))
+        for each in reversed(report.periods)
+        if each.runs
+    ]
+    return Answer(f"By {report.unit}", [], Table(("From", *_FIGURES), rows, len(rows)))
+
+
+def curve(report: Report) -> Answer:
+    headings = "Checked runs", "From", "Right at first", "95% interval", "Cost", "Tokens"
+    rows = [
+        (
+            f"{each.first:,} to {each.last:,}",
+            phrases.moment(each.start),
+            phrases.rate(each.success),
+            phrases.interval(each.success),
+            *_figures(each)[-2:],
+        )
+        for each in report.curve
+    ]
+    return Answer("The curve as a table", [], Table(headings, rows, len(rows)))
+
+
+def mistakes(report: Report) -> Answer:
+    rows = [
+        (_mistake(each), phrases.domain(each.domain), f"{each.runs:,}", _last_seen(each))
+        for each in report.mistakes
+    ]
+    return Answer(
+        "Which mistakes repeat?",
+        [] if rows else ["No feedback, corrected answer or error came up twice in one domain."],
+        Table(
+            ("Mistake", "Domain", "Runs", "Last seen"), rows, report.counts.mistakes, is_prose=True
+        ),
+    )
+
+
+def rules(report: Report) -> Answer:
+    headings = "Rule", "Domain", "Sent", "With it", "Without", "Finding", "Id"
+    counts, rows = report.counts, [_rule(each) for each in report.rules]
+    sentences = [
+        "First-attempt success in the runs that were sent each rule, and in the other runs of its "
+        "scope, is shown below. Those often came before it, so a difference need not be its doing."
+    ]
+    if counts.unused:
+        rules = phrases.count(counts.rules, "rule")
+        sentences.append(f"Of {rules} in force, {counts.unused:,} went to none of these runs.")
+    return Answer(
+        "Which rules earn their place?",
+        sentences if counts.rules else ["No rule is in force."],
+        Table(headings, rows, counts.rules, is_prose=True),
+    )
+
+
+def review(report: Report) -> Answer:
+    rows = [
+        (each.text, phrases.domain(each.domain), f"{each.reason.title()} {each.kind}", each.id)
+        for each in report.review
+    ]
+    advice = "Settle each by its id, with claude-flow agent memory show, approve, edit or forget."
+    return Answer(
+        "What needs review?",
+        [advice if rows else "Nothing is proposed, doubted or disputed."],
+        Table(("Text", "Domain", "Why", "Id"), rows, report.counts.review, is_prose=True),
+    )
+
+
+def _figures(figures: Figures) -> tuple[str, ...]:
+    return (
+        f"{figures.runs:,}",
+        f"{figures.unchecked:,}",
+        phrases.rate(figures.success),
+        phrases.dollars(figures.cost.total) + _rest(figures.cost),
+        phrases.tokens(figures.tokens.total) + _rest(figures.tokens),
+    )
+
+
+def _rest(spending: Spending) -> str:
+    is_partial = spending.known and spending.unknown
+    return f" ({phrases.count(spending.unknown, 'run')} unknown)" if is_partial else ""
+
+
+def _mistake(mistake: Mistake) -> str:
+    if mistake.kind == "answer":
+        return f"Answered “{mistake.text}” in place of “{mistake.expected}”"
+    return f"Ended in the error “{mistake.text}”" if mistake.kind == "error" else mistake.text
+
+
+def _last_seen(mistake: Mistake) -> str:
+    return f"{phrases.count(mistake.since, 'run')} ago" if mistake.since else "In the latest run"
+
+
+def _rule(rule: RuleRecord) -> tuple[str, ...]:
+    return (
+        rule.text,
+        "(all)" if rule.always and not rule.domain else phrases.domain(rule.domain),
+        f"{rule.sent:,}",
+        phrases.rate(rule.comparison.subject),
+        phrases.rate(rule.comparison.baseline),
+        _STANDINGS[rule.comparison.direction] if rule.sent else "Never sent",
+        rule.id,
+    )
