@@ -6,7 +6,9 @@ from typing import Annotated, Any, TypeVar, get_args
 from pydantic import Field, NonNegativeInt, TypeAdapter, ValidationError
 
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory.scrub import scrub_name, scrub_value
+from claude_flow.memory.scrub import scrub_name
+from claude_flow.memory.scrub.fields import scrub_field, scrub_number, secrecy_of
+from claude_flow.memory.scrub.names import Secrecy
 
 MAX_TEXT_BYTES = 2**20
 MAX_NAME_BYTES = 1024
@@ -76,7 +78,7 @@ def json_object(
     """A copy of a JSON object with its strings scrubbed. Stops early at a limit, or a cycle."""
     room = limit
 
-    def copy(item: object, depth: int, key: str = "") -> Any:
+    def copy(item: object, depth: int, secrecy: Secrecy) -> Any:
         nonlocal room
         room -= 1 + (len(item) if isinstance(item, str) else 0)
         if room < 0:
@@ -85,18 +87,22 @@ def json_object(
             raise InvalidInputError(f"{name} is nested more than {MAX_DEPTH} levels deep.")
         match item:
             case str():
-                return scrub_value(key, item) if scrubbing else item
+                return scrub_field(item, secrecy) if scrubbing else item
             case float() if not math.isfinite(item):
                 raise InvalidInputError(f"{name} must be JSON, which has no {item}.")
             case int() if item.bit_length() > 4096:
                 raise InvalidInputError(f"{name} holds a number of more than 4,096 bits.")
-            case None | int() | float():
+            case int():
+                return scrub_number(item, secrecy) if scrubbing else item
+            case None | float():
                 return item
             case list() | tuple():
-                return [copy(inner, depth + 1) for inner in item]
+                return [copy(inner, depth + 1, secrecy) for inner in item]
             case dict() if all(isinstance(key, str) for key in item):
                 room -= sum(map(len, item))
-                inners = [copy(inner, depth + 1, key) for key, inner in item.items()]
+                inners = [
+                    copy(item[key], depth + 1, secrecy_of(key, item, secrecy)) for key in item
+                ]
                 return dict(zip(map(scrub_name, item) if scrubbing else item, inners, strict=True))
             case dict():
                 raise InvalidInputError(f"{name} must be JSON, whose keys are strings.")
@@ -104,5 +110,5 @@ def json_object(
 
     if not isinstance(value, dict):
         raise InvalidInputError(f"{name} must be a JSON object, not {type(value).__name__}.")
-    copied: dict[str, Any] = copy(value, 0)
+    copied: dict[str, Any] = copy(value, 0, Secrecy.NONE)
     return copied

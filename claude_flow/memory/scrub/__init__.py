@@ -1,0 +1,35 @@
+"""Removing secrets and personal data from text, in time linear in its length.
+
+Patterns are kept as strings, so that `re` compiles each one when it is first needed.
+"""
+
+import hashlib
+from functools import lru_cache
+
+from claude_flow.memory.scrub import assignments, personal, shapes
+
+__all__ = ["digest", "scrub", "scrub_name"]
+
+_MAX_PASSES = 8  # Two are the rule. The limit keeps the time linear whatever the text.
+
+
+def scrub(text: str) -> str:
+    """Replace keys, tokens, passwords and personal data with labels such as `[EMAIL]`."""
+    # A label changes what stands beside its neighbours, so a changed text is read again.
+    for _ in range(_MAX_PASSES):
+        clean = personal.mask(assignments.mask(shapes.mask(text)))
+        if clean == text:
+            break
+        text = clean
+    return text
+
+
+@lru_cache(maxsize=256)
+def scrub_name(name: str) -> str:
+    """Scrub a key or an id. A short digest keeps two names apart when only their secrets differ."""
+    clean = scrub(name)
+    return name if clean == name else f"{clean}#{digest(name)[:8]}"
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()

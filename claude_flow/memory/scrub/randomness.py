@@ -1,0 +1,31 @@
+"""Whether a string reads as words, or as something that a machine drew.
+
+Entropy cannot tell: by its letters alone, `getAccessTokenForUser` is as varied as a key.
+"""
+
+import re
+
+_PIECE = r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[0-9]+"
+_UNSPEAKABLE = r"[^aeiouy]{6}|j[^aeiousw]|q[^ul]|[bcdfghkpvwx]z|[^aeiouynd]x[^aeiouyp]"
+_SHORT_WORDS = "db|id|io|is|to|of|in|on|os|by|as|my|pw|js|ms|ctx|cfg|str|src|jwt|pwd|ssh|ssl|https?"
+_MIN_SHARE_IN_WORDS = 0.6
+_MIN_MEAN_PIECE = 3
+_MANY_PIECES, _MANY_NUMBERS = 6, 3
+
+
+def looks_random(text: str) -> bool:
+    """Names, paths and constants split into a few long pieces, most of which can be spoken."""
+    pieces = re.findall(_PIECE, text)
+    size = sum(map(len, pieces))
+    if sum(map(str.isdigit, pieces)) >= _MANY_NUMBERS:
+        return True
+    if len(pieces) >= _MANY_PIECES and size < _MIN_MEAN_PIECE * len(pieces):
+        return True
+    return sum(len(piece) for piece in pieces if _is_word(piece)) < _MIN_SHARE_IN_WORDS * size
+
+
+def _is_word(piece: str) -> bool:
+    piece = piece.lower()
+    if re.fullmatch(_SHORT_WORDS, piece):
+        return True
+    return bool(re.match("(?=.{3,24}$).*[aeiouy]", piece)) and not re.search(_UNSPEAKABLE, piece)

@@ -1,0 +1,37 @@
+"""A pattern whose matches are replaced with a label."""
+
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Rule:
+    label: str
+    hint: str
+    """A quick search that rules most text out. It is quickest when it starts with a literal."""
+    pattern: str
+    """Every repeat is bounded or possessive. A group named `keep` is a lead-in that stays."""
+    confirm: Callable[[str], object] = bool
+    """Gets what would be replaced, and a group named `tail` that the pattern looked ahead to."""
+
+    @cached_property
+    def applies(self) -> Callable[[str], object]:
+        return re.compile(self.hint, re.ASCII).search
+
+    def apply(self, text: str) -> str:
+        return re.sub(self.pattern, self._replace, text, flags=re.ASCII | re.VERBOSE)
+
+    def _replace(self, match: re.Match[str]) -> str:
+        groups = match.groupdict("")
+        keep = groups.get("keep", "")
+        confirmed = self.confirm(match[0][len(keep) :] + groups.get("tail", ""))
+        return f"{keep}[{self.label}]" if confirmed else match[0]
+
+
+def apply(rules: Iterable[Rule], text: str) -> str:
+    for rule in rules:
+        if rule.applies(text):
+            text = rule.apply(text)
+    return text
