@@ -9,7 +9,9 @@ _NAME = r"[A-Za-z_$][\w$]*+"
 _JOIN = r"(?:[?!]?\.|::|->|\|\|?|\?\?|&&|[+=])"
 _EXPRESSION = rf"""(?ax) [!&*@:(\[{{.+~-]*+ (?P<chain> {_NAME} (?:{_JOIN}{_NAME})*+ )
     (?P<rest> [?!:]? | (?:!|\?\.)?[(\[<].* )"""
-_NOT_ARGUMENTS = r"[)\]][A-Za-z0-9]|[#^]|[(\[<]\d+[A-Za-z!]|^[(<][\w!@$%&*.]*[\d!]$"
+_NOT_ARGUMENTS = (
+    r"[)\]][A-Za-z0-9]|[#^]|\w[@~?%][A-Za-z]|[(\[<]\d+[A-Za-z!]|^[(<][\w!@$%&*.]*[\d!]$"
+)
 _USUAL_DIGITS = r"""(?x) (?:(?<![A-Za-z])|(?=[A-Z]))
     (?i:sha|md|utf|base|b|u?int|float|pbkdf|oauth|rfc|pkcs|x|ed|v) \d{1,5}
     | [$_]\d+$ | ^(?:arg|param|value|key|token)\d$"""

@@ -61,7 +61,7 @@ BETWEEN_STRINGS = r"\s.*|[+.,)\]}].*[+.,(\[{:]|[,;)\]}]+(?:\s.*)?"
 
 UNQUOTED_CHARACTER = r"""(?ax) (?: [^\s"'`\\<;&,\x00-\x1f\u2000-\U0010ffff]
     | (?<=[^\s(\[{=,:])["'`](?=\w) | \\(?![nrt"'\\]) | <(?!/)
-    | [;&,](?![A-Za-z][\w.\ -]{0,30}+[=:]) )"""
+    | [;&](?![A-Za-z][\w.\ -]{0,30}+=) | ,(?![A-Za-z][\w.-]{0,30}+[=:]) )"""
 """A value runs to a space, a closing quote or tag, or the next `name=` of a list."""
 ELEMENT_CHARACTER = r"(?:(?!\]\]>)[^<\s]|\ (?=[^<\s]))"
 ELEMENT_END = rf"{_BREAK}(?:<\\?/|\]\]>)"

@@ -23,7 +23,7 @@ def is_placeholder(value: str) -> bool:
     if not slots:
         return False
     if len(rest) < _SHORT:
-        return bool(re.fullmatch(r"[A-Za-z_ ./:@=,\\-]*", rest))
+        return bool(re.fullmatch(r"[A-Za-z_ ./:@=?,\\-]*", rest))
     return _is_worded(rest)
 
 
