@@ -33,7 +33,7 @@ def chromium():
     """The browser that the report's page is tested in. Root on Debian gets it installed."""
     if not (found := find_chromium()) and shutil.which("apt-get") and os.geteuid() == 0:
         quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-        for step in (["update"], ["install", "--yes", "--no-install-recommends", "chromium"]):
+        for step in (["update"], ["install", "--yes", "chromium"]):
             subprocess.run(["apt-get", "-qq", *step], env=quiet, stdout=subprocess.DEVNULL)
         found = find_chromium()
     if not found:

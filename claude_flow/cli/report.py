@@ -1,5 +1,8 @@
 """`claude-flow agent memory report`."""
 
+import shutil
+import sys
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,7 +17,7 @@ if TYPE_CHECKING:
     from claude_flow.memory.report.answers import Answer
     from claude_flow.memory.report.models import Report
 
-_MOST_ROWS, _LONGEST_TEXT = 12, 300
+_MOST_ROWS, _LONGEST_TEXT = 12, 400
 _BARS = "▁▂▃▄▅▆▇█"
 
 
@@ -40,7 +43,7 @@ def report(since: str | None, domain: str | None, html: str | None, db: str | No
 def _write_page(bank: "ReasoningBank", made: "Report", path: Path) -> None:
     from claude_flow.memory.report import catalogue, page, page_file
 
-    page_file.save(page.render(made, catalogue.listed(bank, made)), path, bank.path)
+    page_file.save(page.render(made, catalogue.listed(bank, made.domain)), path, bank.path)
 
 
 def _print(made: "Report") -> None:
@@ -57,7 +60,7 @@ def _print(made: "Report") -> None:
     _print_answer(answers.rules(made))
     _print_answer(answers.review(made))
     if made.total.success.checked:
-        terminal.say("", answers.CAVEAT)
+        terminal.say("", _wrapped(answers.CAVEAT, ""))
 
 
 def _print_curve(made: "Report") -> None:
@@ -69,15 +72,23 @@ def _print_curve(made: "Report") -> None:
 
 
 def _print_answer(answer: "Answer") -> None:
-    terminal.say("", answer.question, *(f"   {sentence}" for sentence in answer.sentences))
+    terminal.say("", answer.question, *map(_wrapped, answer.sentences))
     if not (table := answer.table) or not (rows := table.rows[:_MOST_ROWS]):
         return
     if table.is_prose:  # In columns it would not fit a terminal.
         for text, *cells in rows:
             facts = map(": ".join, zip(table.headings[1:], cells, strict=True))
-            terminal.say(f"   • {terminal.one_line(text, _LONGEST_TEXT)}")
-            terminal.say(f"     {terminal.one_line(' · '.join(facts), _LONGEST_TEXT)}")
+            terminal.say(_wrapped(text, "   • "), _wrapped(" · ".join(facts), "     "))
     else:
         terminal.table(None, table.headings, rows)
     if table.total > len(rows):
-        terminal.say(f"These are {len(rows)} of {table.total:,}. --html and --json have more.")
+        terminal.say(f"These are {len(rows)} of {table.total:,}. `--html` and `--json` have more.")
+
+
+def _wrapped(text: str, lead: str = "   ") -> str:
+    """To the terminal's width. In a pipe it stays one line, which can be searched."""
+    width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    line = terminal.one_line(text, _LONGEST_TEXT)
+    return textwrap.fill(
+        line, width, break_on_hyphens=False, initial_indent=lead, subsequent_indent=" " * len(lead)
+    )

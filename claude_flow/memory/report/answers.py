@@ -37,6 +37,7 @@ class Table(NamedTuple):
 class Answer(NamedTuple):
     question: str
     sentences: Sequence[str]
+    """In our own words, with commands in backticks. Stored text goes in the table."""
     table: Table | None = None
 
 
@@ -49,20 +50,18 @@ def scope(report: Report) -> str:
 
 def why_empty(report: Report) -> str:
     if report.since or report.domain:
-        return "No recorded run matches. Try without --since and --domain."
-    return (
-        "No runs are recorded yet. Run an agent with --enable-memory, and check it with --verify."
-    )
+        return "No recorded run matches. Try without `--since` and `--domain`."
+    return "No runs are recorded yet. Run an agent with `--enable-memory` and `--verify`."
 
 
 def success(report: Report) -> Answer:
     total, trend = report.total, report.trend
     if not total.success.checked:
-        sentences = ["No run has been checked. Give runs a check with --verify, or give feedback."]
+        sentences = ["No run has been checked. Give runs a check with `--verify`, or feedback."]
     elif trend.direction == "too_few":
         sentences = [
-            f"{TRENDS[trend.direction]}. It takes {FEWEST_TO_COMPARE} checked runs in each half, "
-            f"and there are {trend.subject.checked}."
+            f"{TRENDS[trend.direction]}. A trend needs {FEWEST_TO_COMPARE} earlier and "
+            f"{FEWEST_TO_COMPARE} later checked runs from the same domains."
         ]
     else:
         whose = "each domain's" if report.counts.domains > 1 else "the"
@@ -170,7 +169,9 @@ def review(report: Report) -> Answer:
         (each.text, phrases.domain(each.domain), f"{each.reason.title()} {each.kind}", each.id)
         for each in report.review
     ]
-    advice = "Settle each by its id, with claude-flow agent memory show, approve, edit or forget."
+    advice = "Settle each by its id, with `agent memory show`, `approve`, `edit` or `forget`."
+    if any(each.reason == "disputed" for each in report.review):
+        advice += " A disputed record contradicts another, and stays so until you forget one."
     return Answer(
         "What needs review?",
         [advice if rows else "Nothing is proposed, doubted or disputed."],
@@ -190,7 +191,7 @@ def _figures(figures: Figures) -> tuple[str, ...]:
 
 def _rest(spending: Spending) -> str:
     is_partial = spending.known and spending.unknown
-    return f" ({phrases.count(spending.unknown, 'run')} unknown)" if is_partial else ""
+    return f" ({spending.unknown:,} unknown)" if is_partial else ""
 
 
 def _mistake(mistake: Mistake) -> str:

@@ -5,19 +5,21 @@ from xml.etree.ElementTree import Element
 
 from claude_flow.memory.lessons.bank import ReasoningBank
 from claude_flow.memory.lessons.models import Memory
-from claude_flow.memory.report.markup import tag
+from claude_flow.memory.report.markup import paragraph, tag
 from claude_flow.memory.report.models import Report
 from claude_flow.memory.search.text import clip, headline
 
-MOST_LESSONS = 2000
+_MOST_RULES, _MOST_LESSONS = 500, 2000
 _LONGEST_TITLE, _LONGEST_CONTENT = 200, 500
 _EVIDENCE = {"person": "from a person", "check": "checked", "unchecked": "unchecked"}
 
 
-def listed(bank: ReasoningBank, report: Report) -> list[Memory]:
-    """The report's rules, and then the most used lessons."""
-    rules = filter(None, (bank.get(rule.id) for rule in report.rules))
-    return [*rules, *bank.list("usage", MOST_LESSONS, report.domain, kind="lesson")]
+def listed(bank: ReasoningBank, domain: str | None) -> list[Memory]:
+    """The most used rules, in force or proposed, and then the most used lessons."""
+    return [
+        *bank.list("usage", _MOST_RULES, domain, kind="rule"),
+        *bank.list("usage", _MOST_LESSONS, domain, kind="lesson"),
+    ]
 
 
 def catalogue(report: Report, records: Sequence[Memory]) -> list[Element]:
@@ -40,10 +42,10 @@ def catalogue(report: Report, records: Sequence[Memory]) -> list[Element]:
 
 
 def _left_out(report: Report, records: Sequence[Memory]) -> list[Element]:
-    if len(records) >= (total := report.counts.rules + report.counts.lessons):
+    if len(records) >= (total := report.counts.records):
         return []
     shown = f"This list has {len(records):,} of {total:,} rules and lessons, chosen by use."
-    return [tag("p", f"{shown} To reach the rest, use claude-flow agent memory search or list.")]
+    return [paragraph(f"{shown} `agent memory search` and `list` reach the rest.")]
 
 
 def _entry(record: Memory) -> Element:

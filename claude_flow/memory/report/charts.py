@@ -1,5 +1,6 @@
 """The page's charts, as SVG. Places are percentages, so that labels keep their size on a phone."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import floor, log10
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from claude_flow.memory.report.markup import tag
 from claude_flow.memory.report.models import Stretch
 
 _ROUND_TOPS = 1, 2, 3, 4, 5, 6, 8, 10
+_DAY = re.compile(r"^\d{4}-\d\d-\d\d ")  # Said once, if a chart starts and ends on one day.
 _BAR_WIDTH, _WIDEST_BAR = 0.72, 0.12  # Shares of a bar's place, and of the whole chart.
 
 
@@ -33,6 +35,7 @@ def learning_curve(curve: Sequence[Stretch]) -> Element:
         tag("polyline", points=_points(zip(places, shares, strict=True)), class_="line"),
         viewBox="0 0 100 100",
         preserveAspectRatio="none",
+        aria_hidden="true",
     )
     dots = [
         tag("circle", tag("title", _describe(each)), cx=_across(place), cy=_up(share), r=4)
@@ -63,8 +66,7 @@ def bars(
             marks.append(tag("rect", tag("title", bar.label), **corner, **size, class_=kind))
         elif bar.is_partial:
             marks.append(tag("text", "?", x=_across(place), y=_up(0), dy=-5, text_anchor="middle"))
-    ends = _ends(first, "" if last == first else last)
-    return _chart(title, *_grid(top, 2, written), *marks, *ends)
+    return _chart(title, *_grid(top, 2, written), *marks, *_ends(first, last))
 
 
 def _chart(description: str, *parts: Element) -> Element:
@@ -79,6 +81,10 @@ def _grid(top: float, steps: int, written: Callable[[float], str]) -> Iterator[E
 
 
 def _ends(first: str, last: str, line: int = 1) -> Iterator[Element]:
+    if last == first:
+        last = ""
+    elif _DAY.match(last) and _DAY.findall(last) == _DAY.findall(first):
+        last = _DAY.sub("", last)
     below = f"{0.2 + 1.3 * line:.1f}em"
     yield tag("text", first, x=0, y="100%", dy=below)
     yield tag("text", last, x="100%", y="100%", dy=below, text_anchor="end")

@@ -10,7 +10,7 @@ from claude_flow.memory.report.markup import tag
 from claude_flow.memory.report.models import Figures, Report, Spending
 
 _SHORTENED = (1e12, "T"), (1e9, "B"), (1e6, "M"), (1e3, "k")
-_PARTIAL = "A pale bar leaves out runs whose amount is unknown, and ? means that none is known."
+_PARTIAL = "A faded bar leaves out runs whose amount is unknown, and ? means that none is known."
 
 
 class _Measure(NamedTuple):

@@ -22,5 +22,11 @@ def tag(name: str, /, *children: Element | str | None, **attributes: object) -> 
     return element
 
 
+def paragraph(sentences: str) -> Element:
+    """What is between backticks is set as code."""
+    parts = enumerate(sentences.split("`"))
+    return tag("p", *(tag("code", part) if number % 2 else part for number, part in parts))
+
+
 def _visible(text: str) -> str:
     return _UNSEEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text)

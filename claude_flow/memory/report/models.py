@@ -37,8 +37,8 @@ class Comparison(Model):
 class Spending(Model):
     """A sum of dollars or of tokens, over the runs whose amount is known."""
 
-    total: int | float | None
-    average: float | None
+    total: int | float | None = None
+    average: float | None = None
     known: int
     unknown: int
 
@@ -56,7 +56,7 @@ class Figures(Model):
 class Domain(Figures):
     """The runs of one domain, or with no `name` those that have none."""
 
-    name: str | None
+    name: str | None = None
     trend: Comparison
 
 
@@ -81,9 +81,9 @@ class Mistake(Model):
     kind: Literal["feedback", "answer", "error"]
     text: str
     """The feedback, the wrong answer, or the kind of error."""
-    expected: str | None
+    expected: str | None = None
     """For a wrong answer, the one that a person gave in its place."""
-    domain: str | None
+    domain: str | None = None
     runs: int
     example: str
     """The task id of the latest of those runs."""
@@ -96,8 +96,8 @@ class RuleRecord(Model):
 
     id: str
     text: str
-    domain: str | None
-    agent: str | None
+    domain: str | None = None
+    agent: str | None = None
     always: bool
     sent: int
     comparison: Comparison
@@ -109,7 +109,7 @@ class ReviewItem(Model):
     id: str
     kind: Kind
     text: str
-    domain: str | None
+    domain: str | None = None
     reason: Reason
 
 
@@ -122,7 +122,8 @@ class Counts(Model):
     unused: int
     """The rules in force that none of the runs was sent."""
     review: int
-    lessons: int
+    records: int
+    """All lessons and rules, in force or not."""
     undated: int
     """The runs whose date cannot be read. They are in no period and no trend."""
 
@@ -131,8 +132,8 @@ class Report(Model):
     """Whether first attempts are improving, what runs cost, and what needs a person's eye."""
 
     created: datetime
-    since: datetime | None
-    domain: str | None
+    since: datetime | None = None
+    domain: str | None = None
     total: Figures
     trend: Comparison
     """The later half of each domain's checked runs, against the earlier half."""

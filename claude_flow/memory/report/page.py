@@ -11,8 +11,8 @@ from claude_flow.memory.report import answers, charts, phrases
 from claude_flow.memory.report.answers import Answer, Table
 from claude_flow.memory.report.catalogue import catalogue
 from claude_flow.memory.report.cost_charts import cost_charts
-from claude_flow.memory.report.markup import tag
-from claude_flow.memory.report.models import Report
+from claude_flow.memory.report.markup import paragraph, tag
+from claude_flow.memory.report.models import Comparison, Report
 
 _TITLE = "Memory report"
 _OPEN_ROWS = 10
@@ -67,16 +67,22 @@ def _no_runs(report: Report) -> Element:
 def _tiles(report: Report) -> Element:
     success, cost, trend = report.total.success, report.total.cost, report.trend
     share = "None checked" if success.share is None else phrases.percent(success.share)
-    halves = " → ".join(f"{h.right:,} of {h.checked:,}" for h in (trend.baseline, trend.subject))
     priced = f"{cost.known:,} of {phrases.count(report.total.runs, 'run')} priced"
     return tag(
         "dl",
         _tile("Right at first", share, f"{success.right:,} of {success.checked:,} checked"),
-        _tile("Trend", answers.TRENDS[trend.direction], halves, trend.direction),
+        _tile("Trend", answers.TRENDS[trend.direction], _halves(trend), trend.direction),
         _tile("Cost", phrases.dollars(cost.total).capitalize(), priced),
-        _tile("To review", f"{report.counts.review:,}", "rules and lessons"),
+        _tile("To review", f"{report.counts.review:,}", "proposed or in doubt"),
         class_="tiles",
     )
+
+
+def _halves(trend: Comparison) -> str:
+    if trend.direction == "too_few":
+        return "keep checking runs"
+    before, after = (phrases.percent(half.share or 0) for half in (trend.baseline, trend.subject))
+    return f"{before} → {after}, of {trend.subject.checked:,} each"
 
 
 def _tile(name: str, figure: str, detail: str, mood: str = "") -> Element:
@@ -104,7 +110,7 @@ def _section(answer: Answer, *more: Element) -> Element:
     return tag(
         "section",
         tag("h2", answer.question),
-        tag("p", " ".join(answer.sentences)) if answer.sentences else None,
+        paragraph(" ".join(answer.sentences)) if answer.sentences else None,
         *(_folded(answer.table) if answer.table and answer.table.rows else []),
         *more,
     )
@@ -125,13 +131,18 @@ def _folded(table: Table) -> list[Element]:
 
 def _table(table: Table) -> Element:
     def row(cells: Sequence[str]) -> Element:
-        # On a phone a row becomes a card, and each cell shows its own heading.
-        labelled = zip(table.headings, cells, strict=True)
-        return tag("tr", *(tag("td", cell, data_label=heading) for heading, cell in labelled))
+        return tag("tr", *map(_cell, table.headings, cells))
 
     headings = tag("tr", *(tag("th", heading, scope="col") for heading in table.headings))
     grid = tag("table", tag("thead", headings), tag("tbody", *map(row, table.rows)))
     return tag("div", grid, class_="table prose" if table.is_prose else "table")
+
+
+def _cell(heading: str, text: str) -> Element:
+    """It carries its heading for a phone, where a row is a card. A line may break before counts."""
+    figure, bracket, counts = text.partition(" (")
+    aside: list[Element | str] = [" ", tag("span", f"({counts}")] if bracket else []
+    return tag("td", tag("span", figure), *aside, data_label=heading)
 
 
 def _hash(source: str) -> str:

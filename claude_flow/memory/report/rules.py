@@ -64,14 +64,23 @@ def records(rules: Sequence[Rule], runs: Sequence[Run]) -> list[RuleRecord]:
         for rule_id in run.rules:
             sent_to[rule_id].append(run)
     by_task_id = {run.task_id: run for run in runs}
-    verdicts = Counter((scope, run.right) for run in runs for scope in _scopes(run))
+    verdicts = Counter(
+        (scope, run.right)
+        for run in runs
+        for scope in product((run.domain, _ANY), (run.agent, _ANY))
+    )
 
     def record(rule: Rule) -> RuleRecord:
         scope, sent = rule.scope, sent_to[rule.id]
+        domain, agent = scope
         # A rule comes from runs that went wrong, so counting those would flatter every rule.
         teachers = [by_task_id[each] for each in {*rule.taught_by} if each in by_task_id]
         apart = [*sent, *(run for run in teachers if rule.id not in run.rules)]
-        taken = Counter(run.right for run in apart if scope in _scopes(run))
+        taken = Counter(
+            run.right
+            for run in apart
+            if domain in (run.domain, _ANY) and agent in (run.agent, _ANY)
+        )
         right, wrong = (verdicts[scope, verdict] - taken[verdict] for verdict in (True, False))
         return RuleRecord(
             id=rule.id,
@@ -86,7 +95,3 @@ def records(rules: Sequence[Rule], runs: Sequence[Run]) -> list[RuleRecord]:
     return sorted(
         map(record, rules), key=lambda each: (_CLEAR_FIRST[each.comparison.direction], -each.sent)
     )
-
-
-def _scopes(run: Run) -> "product[tuple[object, object]]":
-    return product((run.domain, _ANY), (run.agent, _ANY))
