@@ -69,6 +69,7 @@ PASSWORD=$(cat /run/secrets/pw) TOKEN=$1 PASS=%PASS% SECRET="$OTHER" API_KEY=os.
 password: ${{ secrets.DB_PASSWORD }}
 password: "{{ vault_password }}"
 password: str
+password = (first, second)
 password: z.string().min(8),
 password := r.FormValue("password")
 $password = $_POST['password']; 'password' => 'required|min:8'

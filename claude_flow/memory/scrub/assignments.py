@@ -144,9 +144,8 @@ def _unquoted(found: _Assignment) -> Iterator[Span]:
         is_data = _is_data(found, value, after=text[start + len(value) : start + len(value) + 3])
         if not found.holds_secret(value, assigned=is_data or not found.link["words"]):
             return
-        if code.is_lookup(written) or (
-            not is_data and code.is_code(written if "(" in value else value)
-        ):
+        expression = written if "(" in value[1:] else value  # The comma in `f(a1,` marks a call.
+        if code.is_lookup(written) or (not is_data and code.is_code(expression)):
             return
         written = text[start : _end_of(grammar.UNQUOTED_CHARACTER, text, start)]
         end = start + len(_without_punctuation(written))
