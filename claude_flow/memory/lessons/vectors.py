@@ -50,7 +50,8 @@ class VectorIndex:
         until, vector = time.monotonic() + seconds, self._encoder.encode(query)
         with self._mutex:
             self._fill(until)
-            cosines = self._matrix[: len(self._ids)] @ vector
+            # Not `@`: BLAS would wake its threads, which then spin for a tenth of a second.
+            cosines = np.einsum("ij,j->i", self._matrix[: len(self._ids)], vector)
             return Similarities(cosines, self._ids, self._slots, not self._lacking)
 
     def fill(self, seconds: float = math.inf) -> None:
