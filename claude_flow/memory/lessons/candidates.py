@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, get_args
 
 from claude_flow.memory.lessons.lesson import Tier
+from claude_flow.memory.search import text
 from claude_flow.memory.sqlite.connection import Sql
 
 _JOINS = """CROSS JOIN patterns p ON p.id = l.id
@@ -45,6 +46,14 @@ class Candidate(NamedTuple):
     id: str
     subject: str
     content: str
+
+    @property
+    def subject_stems(self) -> set[str]:
+        return set(map(text.stem, self.subject.split()))
+
+    @property
+    def content_stems(self) -> set[str]:
+        return set(map(text.stem, self.content.split()))
 
 
 def tiers_in_use(sql: Sql) -> set[str]:

@@ -5,7 +5,6 @@ from claude_flow.memory.lessons.candidates import Scope
 from claude_flow.memory.lessons.lesson import Lesson
 from claude_flow.memory.lessons.likeness import SAME_TEMPLATE, are_copies, overlap
 from claude_flow.memory.lessons.ranking import Search
-from claude_flow.memory.search import text
 
 MOST_COPIES = 5
 
@@ -19,7 +18,7 @@ def make_room(search: Search, new: Lesson) -> None:
         return
     scope = Scope(new.tier, new.text("domain") or None, 0)
     found = sorted(search.nearby(scope, 4 * MOST_COPIES), reverse=True)  # The newest first.
-    subjects = {each.id: set(map(text.stem, each.subject.split())) for each in found}
+    subjects = {each.id: each.subject_stems for each in found}
     own = subjects.pop(new.id, search.query.words.keys())
     others = [id for id, subject in subjects.items() if overlap(own, subject) >= SAME_TEMPLATE]
     if len(others) < MOST_COPIES:

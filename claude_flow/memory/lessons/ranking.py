@@ -9,7 +9,6 @@ from claude_flow.memory.lessons.candidates import Candidate, Scope
 from claude_flow.memory.lessons.lesson import Lesson
 from claude_flow.memory.lessons.likeness import nearly_same, overlap
 from claude_flow.memory.lessons.models import Memory, Ranking
-from claude_flow.memory.search import text
 from claude_flow.memory.search.index import Overlap, Query, SearchIndex
 from claude_flow.memory.sqlite.connection import Sql
 
@@ -58,10 +57,8 @@ class Search:
     def best(self, scope: Scope, k: int, *, loosely: bool = False) -> list[Choice]:
         """Best first. With `loosely`, any likeness at all will do, and repeats stay."""
         limit, query = max(_CANDIDATES, 3 * k), self.query
-        size = candidates.count(self.sql, scope, _SMALL_SCOPE + 1)
-        if size <= _SMALL_SCOPE:
-            found = self._likeliest(candidates.all_in(self.sql, scope), limit) if size else []
-            return self._choose(self._relevant(found, loosely), k, loosely)
+        if (found := self._all_if_small(scope)) is not None:
+            return self._choose(self._relevant(self._likeliest(found, limit), loosely), k, loosely)
 
         found = [*self._by_words(scope, query.rare, limit), *self._by_meaning(scope, limit)]
         matches = self._relevant(found, loosely)
@@ -72,9 +69,8 @@ class Search:
 
     def nearby(self, scope: Scope, limit: int) -> list[Candidate]:
         """Unscored: all of a small scope, or those of a large one that share the rarest words."""
-        if candidates.count(self.sql, scope, _SMALL_SCOPE + 1) <= _SMALL_SCOPE:
-            return candidates.all_in(self.sql, scope)
-        return self._by_words(scope, self.query.rare, limit)
+        found = self._all_if_small(scope)
+        return self._by_words(scope, self.query.rare, limit) if found is None else found
 
     def explain(self, choice: Choice) -> Memory:
         match, lesson = choice.match, choice.lesson
@@ -89,10 +85,16 @@ class Search:
         contradicts = lesson_store.contradicted_by(self.sql, lesson.id)
         return lesson.to_memory(score=round(choice.score, 4), why=why, contradicts=contradicts)
 
+    def _all_if_small(self, scope: Scope) -> list[Candidate] | None:
+        size = candidates.count(self.sql, scope, _SMALL_SCOPE + 1)
+        if size > _SMALL_SCOPE:
+            return None
+        return candidates.all_in(self.sql, scope) if size else []
+
     def _likeliest(self, found: list[Candidate], limit: int) -> list[Candidate]:
         def by_words(each: Candidate) -> tuple[float, int]:
-            subject = self.query.share(set(map(text.stem, each.subject.split())))
-            return subject or self.query.share(set(map(text.stem, each.content.split()))), each.doc
+            subject = self.query.share(each.subject_stems)
+            return subject or self.query.share(each.content_stems), each.doc
 
         chosen = sorted(found, key=by_words, reverse=True)[: 2 * limit]
         if similarities := self.similarities:
