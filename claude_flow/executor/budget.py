@@ -30,11 +30,11 @@ def list_price(provider: str, model: str, usage: Usage) -> float | None:
     prices, counts = _prices(), usage.model_dump(exclude={"cost"}, exclude_none=True)
     name, price_list = model.removeprefix("models/"), _PRICE_LISTS.get(provider, provider)
     try:
-        return float(
-            prices.calc_price(prices.Usage(**counts), name, provider_id=price_list).total_price
-        )
+        with no_fork():  # Its first call imports more of the library.
+            price = prices.calc_price(prices.Usage(**counts), name, provider_id=price_list)
     except (LookupError, ValueError):
         return None
+    return float(price.total_price)
 
 
 class Budget:
