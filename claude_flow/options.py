@@ -10,7 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    InstanceOf,
+    GetPydanticSchema,
     StrictBool,
     StrictFloat,
     StrictInt,
@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 from pydantic.alias_generators import to_snake
+from pydantic_core import core_schema
 
 from claude_flow._model import Model, checked
 from claude_flow.errors import InvalidInputError
@@ -64,7 +65,8 @@ Whole = Annotated[
 Count = Annotated[Whole, Field(ge=1)]
 RetrievalK = Annotated[Whole, Field(ge=0, le=100)]
 Confidence = Annotated[StrictFloat, Field(ge=0, le=1)]
-
+# As pydantic's `InstanceOf`, which also builds the class's whole schema and slows every start.
+_INSTANCE = GetPydanticSchema(lambda kind, _: core_schema.is_instance_schema(kind))
 
 Verifier = Callable[[AgentExecutionResult], Verdict | Awaitable[Verdict]]
 
@@ -81,7 +83,7 @@ class AgentExecutionOptions(Model):
         default_factory=list
     )
     instructions: str | None = None
-    follow: InstanceOf[AgentExecutionResult] | None = None
+    follow: Annotated[AgentExecutionResult, _INSTANCE] | None = None
     output_type: Any = None
     tools: list[Callable[..., object]] = Field(default_factory=list)
     max_turns: Annotated[Count, Field(le=1000)] = 25

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -23,6 +24,7 @@ from claude_flow.agentic_flow.environment import (
 from claude_flow.agentic_flow.events import EventReader, OnText, Reply
 from claude_flow.agentic_flow.pool import pool
 from claude_flow.agentic_flow.request import Request
+from claude_flow.agentic_flow.worker import Worker
 from claude_flow.errors import AgentError, Failure, InvalidInputError
 from claude_flow.process import lifecycle
 from claude_flow.process.deadline import Deadline
@@ -74,17 +76,24 @@ class AgenticFlow:
     ) -> Reply:
         """One model call. `meanwhile` is called while the request is on its way."""
         env, reader = self.env, EventReader(on_text)
-        # A verbose call needs a stderr of its own, and onnx would hold up every other call.
-        alone = request.verbose or request.provider == "onnx" or os.name != "posix"
-        if alone or self.runner or not self._is_pinned(env):
+        if self._uses_worker(env, request.provider, request.verbose):
+            arguments, transport = args.worker(), partial(self._in_worker, request)
+        else:
             arguments, stdin = args.run_agent(request)
             transport = partial(self._in_own_process, stdin)
-        else:
-            arguments, transport = args.worker(), partial(self._in_worker, request)
         if request.provider == "onnx" and self._is_pinned(env) and not install.is_installed("onnx"):
             message = "The onnx provider is not installed. Run `claude-flow setup --onnx`."
             return Reply(failure=Failure("not_installed", message))
         return self._exchange(_Call(arguments, env, access, deadline, reader, meanwhile), transport)
+
+    def warm_up(self, provider: str | None, *, verbose: bool) -> None:
+        """Start the worker that such a call would use. If it cannot start, the call says why."""
+        env = self.env
+        if self._uses_worker(env, provider, verbose) and install.is_installed():
+            with suppress(AgentError, OSError):
+                argv = [*install.resolve_command(self.command, env), *args.worker()]
+                with self._lease(argv, env):
+                    pass
 
     def call(self, arguments: Sequence[str], deadline: Deadline, stdin: str = "") -> Reply:
         """One subcommand, which needs no key."""
@@ -97,18 +106,26 @@ class AgenticFlow:
     def _is_pinned(self, env: Mapping[str, str]) -> bool:
         return not (self.command or env.get(install.COMMAND_VARIABLE))
 
+    def _uses_worker(self, env: Mapping[str, str], provider: str | None, verbose: bool) -> bool:
+        # A verbose call needs a stderr of its own, and onnx would hold up every other call.
+        alone = verbose or provider == "onnx" or os.name != "posix"
+        return not (alone or self.runner) and self._is_pinned(env)
+
+    def _lease(self, argv: list[str], env: Mapping[str, str]) -> AbstractContextManager[Worker]:
+        def command() -> Command:
+            return Command(argv, env=child_environment(env, Access()), cwd=self.cwd)
+
+        return pool.get().lease((tuple(argv), startup_variables(env)), command)
+
     def _in_own_process(self, stdin: str, argv: list[str], call: _Call) -> Finished:
         command = Command(argv, stdin.encode(), child_environment(call.env, call.access), self.cwd)
         return lifecycle.run(command, call.deadline, self.runner, call.reader.feed, call.meanwhile)
 
     def _in_worker(self, request: Request, argv: list[str], call: _Call) -> Finished:
-        def command() -> Command:
-            return Command(argv, env=child_environment(call.env, Access()), cwd=self.cwd)
-
         def exchange() -> Finished:
             if stopped := call.deadline.reached():
                 return Finished(None, stopped=stopped)
-            with pool.get().lease((tuple(argv), startup_variables(call.env)), command) as worker:
+            with self._lease(argv, call.env) as worker:
                 return worker.call(message, call.deadline, call.reader, call.meanwhile)
 
         message = {

@@ -2,15 +2,17 @@
 
 import logging
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-import tenacity
-
+from claude_flow._fork import no_fork
 from claude_flow.agentic_flow.events import Reply
 from claude_flow.process.deadline import Deadline
 
+if TYPE_CHECKING:
+    from tenacity import RetryCallState
+
 TRANSIENT = frozenset({"busy", "incomplete", "network", "overloaded", "rate_limit", "server"})
 MAX_CALLS = 3
-_backoff = tenacity.wait_exponential(multiplier=0.5) + tenacity.wait_random(0, 0.5)
 log = logging.getLogger("claude_flow")
 
 
@@ -33,9 +35,13 @@ def with_retries(
     allowed: Callable[[Reply], bool] = lambda reply: True,
 ) -> Reply:
     """The first reply that is not a transient failure, or the last one."""
+    with no_fork():
+        import tenacity  # Only when retries are wanted: it loads asyncio, and tornado if present.
+
+    backoff = tenacity.wait_exponential(multiplier=0.5) + tenacity.wait_random(0, 0.5)
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_result(lambda reply: is_transient(reply) and allowed(reply)),
-        wait=lambda state: max(_backoff(state), _latest(state).last.retry_after),
+        wait=lambda state: max(backoff(state), _latest(state).last.retry_after),
         stop=lambda state: (
             state.attempt_number >= MAX_CALLS or state.upcoming_sleep >= deadline.remaining()
         ),
@@ -45,7 +51,7 @@ def with_retries(
     return retrying(call)
 
 
-def _latest(state: tenacity.RetryCallState) -> Reply:
+def _latest(state: "RetryCallState") -> Reply:
     assert state.outcome is not None
     reply: Reply = state.outcome.result()
     return reply

@@ -1,7 +1,7 @@
 """`claude-flow agent run | batch | agents | info`."""
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -11,6 +11,9 @@ from claude_flow.cli.commands import Group, text_or_stdin
 from claude_flow.cli.run_flags import install_for, shared_flags, to_options
 from claude_flow.cli.setup import ensure_installed
 from claude_flow.errors import AgentError, InvalidInputError
+
+if TYPE_CHECKING:
+    from claude_flow.options import Backend
 
 
 @click.group(cls=Group)
@@ -30,8 +33,13 @@ def agent() -> None:
 @click.option("--workspace", metavar="DIR", help="Let the agent read and edit the files there.")
 @click.option("--max-turns", type=int, help="Calls of the model in one attempt. [25]")
 @click.option("--memory-task-id", help="An id for this run, for later feedback.")
-def run(task: str, quiet: bool, memory_backend: str, **flags: Any) -> None:
+def run(task: str, quiet: bool, memory_backend: "Backend", **flags: Any) -> None:
     """Give TASK to AGENT, a name or an agent file. A TASK of - is read from stdin."""
+    from claude_flow.agentic_flow.client import AgenticFlow
+
+    # Node starts first, so that it loads its code while Python loads the rest of ours.
+    AgenticFlow().warm_up(flags["provider"], verbose=flags["verbose"])
+
     from claude_flow.cli.run_report import run_and_report
     from claude_flow.options import MAX_TASK_BYTES, parse_options
 

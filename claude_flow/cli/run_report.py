@@ -1,27 +1,39 @@
 """A run as the terminal shows it: what was recalled, the answer, and what was learned."""
 
 import sys
-from typing import Any
+from collections.abc import Mapping
+from pathlib import Path
 
+from claude_flow._files import StrPath
+from claude_flow.agentic_flow.client import AgenticFlow
 from claude_flow.cli import terminal
 from claude_flow.cli.setup import ensure_installed
-from claude_flow.executor.blocking import PlanningExecutor
+from claude_flow.executor.job import Planner
+from claude_flow.executor.memory_switch import MemorySwitch
 from claude_flow.executor.run import run
 from claude_flow.hooks import HookPayload, PreAgentExecute
 from claude_flow.memory.lessons.teaching import gist_of
-from claude_flow.options import AgentExecutionOptions
+from claude_flow.options import AgentExecutionOptions, Backend
 from claude_flow.process.deadline import Cancellation
-from claude_flow.process.runners import choose_runner
 from claude_flow.result import AgentExecutionResult
+from claude_flow.settings.manager import ProviderManager
 
 
 def run_and_report(
-    options: AgentExecutionOptions, *, quiet: bool = False, **executor: Any
+    options: AgentExecutionOptions,
+    *,
+    quiet: bool = False,
+    memory_backend: Backend = "embedded",
+    settings: StrPath | None = None,
+    cwd: StrPath | None = None,
+    env: Mapping[str, str] | None = None,
 ) -> AgentExecutionResult:
+    # Not through `AgentExecutor`, which imports batches, streams and the memory's stores.
+    flow = AgenticFlow(folder=Path(cwd).absolute() if cwd else None, overrides=env or {})
+    memory = MemorySwitch(flow, memory_backend)
     with terminal.Progress() as progress:
         view = _View(options, progress, quiet)
-        # Naming a runner asks for one process per call. A worker would serve just this run.
-        job = PlanningExecutor(view, runner=choose_runner(None), **executor).plan(options, {})
+        job = Planner(flow, ProviderManager(settings), view, memory).plan(options)
         if job.target.provider == "onnx":
             ensure_installed("onnx")
         try:

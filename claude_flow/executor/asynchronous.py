@@ -108,7 +108,7 @@ class AsyncAgentExecutor:
         *,
         output_type: type[T],
         **more: Unpack[UntypedRunOptions],
-    ) -> AgentExecutionResult[T]: ...
+    ) -> "AgentExecutionResult[T]": ...  # Unquoted, pydantic would build a class at import.
 
     @overload
     async def execute(

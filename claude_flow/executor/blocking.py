@@ -86,7 +86,7 @@ class AgentExecutor:
         *,
         output_type: type[T],
         **more: Unpack[UntypedRunOptions],
-    ) -> AgentExecutionResult[T]: ...
+    ) -> "AgentExecutionResult[T]": ...  # Unquoted, pydantic would build a class at import.
 
     @overload
     def execute(

@@ -1,32 +1,42 @@
-"""Which memory an executor uses, and whether it is on."""
+"""Which memory an executor uses, and whether it is on.
+
+The stores are slow to import, so a run from the CLI loads them only if it opens one.
+`AgentExecutor` loads them up front: filelock cannot be imported while another thread forks.
+"""
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 from claude_flow._files import StrPath
+from claude_flow._fork import no_fork
 from claude_flow.agentic_flow.client import AgenticFlow
-from claude_flow.agentic_flow.reasoningbank import AgenticFlowBackend
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory.files import MemoryFile, open_memory, shared_memory
-from claude_flow.memory.lessons.backend import LessonBackend
 from claude_flow.memory.location import IN_MEMORY, locate
 from claude_flow.options import AgentExecutionOptions, Backend
 from claude_flow.process.deadline import Deadline
 from claude_flow.settings.config import ReasoningBankConfig
+
+if TYPE_CHECKING:
+    from claude_flow.memory.files import MemoryFile
+    from claude_flow.memory.lessons.backend import LessonBackend
 
 
 @dataclass(frozen=True)
 class RunMemory:
     """One memory file, and the way to its lessons."""
 
-    file: MemoryFile
+    file: "MemoryFile"
     node: AgenticFlow | None
     """Set when the lessons go through agentic-flow."""
 
-    def backend(self, deadline: Deadline | None = None) -> LessonBackend:
-        lessons = self.file.lessons
-        return AgenticFlowBackend(self.node, lessons, deadline) if self.node else lessons
+    def backend(self, deadline: Deadline | None = None) -> "LessonBackend":
+        if self.node is None:
+            return self.file.lessons
+        with no_fork():
+            from claude_flow.agentic_flow.reasoningbank import AgenticFlowBackend
+
+        return AgenticFlowBackend(self.node, self.file.lessons, deadline)
 
 
 class MemorySwitch:
@@ -47,6 +57,9 @@ class MemorySwitch:
         return vars(self) | {"_in_memory": {}}
 
     def at(self, path: StrPath | None, config: ReasoningBankConfig) -> RunMemory:
+        with no_fork():
+            from claude_flow.memory.files import open_memory, shared_memory
+
         flow, scrub, keywords_only = self._flow, config.pii_scrubbing, self._node is not None
         where = locate(path or self._path, setting=config.database, cwd=flow.cwd, env=flow.env)
         if where != IN_MEMORY:

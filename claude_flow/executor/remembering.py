@@ -15,7 +15,6 @@ from claude_flow.executor.solve import Solution, own_words
 from claude_flow.memory import prompt
 from claude_flow.memory.lessons import account, teaching
 from claude_flow.memory.lessons.models import Learned, Memory, Trajectory
-from claude_flow.memory.lessons.recall import RULE_BUDGET, Rules
 from claude_flow.memory.notes.note import MemoryEntry
 from claude_flow.process.deadline import Deadline
 from claude_flow.settings.config import ReasoningBankConfig
@@ -64,6 +63,7 @@ def recall(job: Job, deadline: Deadline) -> Recalled:
         if asked and options.enable_memory is None:
             warnings.append("The memory options had no effect, because memory is not enabled.")
         return Recalled(warnings=warnings)
+    from claude_flow.memory.lessons.recall import RULE_BUDGET, Rules  # Loaded with `job.memory`.
 
     k, floor = config.limits(options.memory_retrieval_k, options.memory_min_confidence)
     if k == 0:
