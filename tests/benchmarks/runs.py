@@ -1,5 +1,6 @@
 """Agent runs against an instant provider, beside Python clients and the Node tools."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -18,9 +19,10 @@ from claude_flow.known_models import DEFAULT_MODELS
 from claude_flow.memory.lessons.models import Trajectory
 from tests.benchmarks.harness import medians, milliseconds
 from tests.prepare import js_executor
-from tests.support import PROVIDERS, eventually, python
+from tests.support import PROVIDERS, ROOT, eventually, python
 
 QUICK_ROUNDS, SLOW_ROUNDS, WARM_UP_ROUNDS = 300, 21, 100
+RELEASE = "2f1f50d"  # The commit of the first release.
 MODEL = DEFAULT_MODELS["anthropic"]
 ANSWER = "Use find with -name to select the files, and pass them to xargs. " * 8
 PROVIDER = f"""
@@ -73,6 +75,7 @@ def measure(bench):
         place = {"cwd": bench.folder, "env": env, "settings": bench.folder / "settings.json"}
         beside_python_clients(bench, place)
         beside_node_tools(bench, place)
+        beside_the_release(bench, env)
         while_waiting(bench, env)
 
 
@@ -168,6 +171,34 @@ def beside_node_tools(bench, place):
     bench.compare(work, max(keyword), "JS executor", js_time, chart=True)
     bench.compare("Warm call, semantic memory on", semantic, "bare CLI", base, at_most=0.05)
     bench.compare("One run from our CLI", cli, "bare CLI", base)
+
+
+def beside_the_release(bench, env):
+    """The release's code comes from the history. It shares our Python packages and agentic-flow."""
+    release = bench.folder / "release"
+    release.mkdir()
+    archive = subprocess.check_output(["git", "archive", RELEASE, "claude_flow"], cwd=ROOT)
+    subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
+    compileall.compile_dir(release, quiet=1)
+
+    def one_run(source, task, flags):
+        command = [sys.executable, "-m", "claude_flow", "agent", "run", "coder", task, *flags]
+        own = {
+            "PYTHONPATH": str(source),
+            "CLAUDE_FLOW_SEMANTIC": "0",
+            "CLAUDE_FLOW_DB_PATH": str(databases[source]),
+        }
+        launch = {"cwd": bench.folder, "env": os.environ | env | own}
+        subprocess.run(command, capture_output=True, check=True, **launch)
+
+    databases = {ROOT: bench.folder / "ours.db", release: bench.folder / "release.db"}
+    for state, flags in (("off", []), ("on", ["--enable-memory"])):
+        samples = [
+            [milliseconds(one_run, source, task, flags) for source in (ROOT, release)]
+            for task in bench.queries[: SLOW_ROUNDS + 1]
+        ]
+        ours, theirs = medians(samples[1:])
+        bench.compare(f"One run from our CLI, memory {state}", ours, "release", theirs, at_most=1)
 
 
 def while_waiting(bench, env, seconds=5):
