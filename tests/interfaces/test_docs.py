@@ -1,5 +1,6 @@
 """The manual runs, and leaves nothing out."""
 
+import json
 import os
 import re
 import subprocess
@@ -18,6 +19,7 @@ from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RELEASED = sorted((ROOT / "tests/data/released").glob("*.txt"))  # The first manual's samples.
+WALKTHROUGHS = ("tutorial.md", "recipes.md")  # test_recipes.py runs these, in their own projects.
 SAMPLE = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -26,7 +28,9 @@ def page(name):
 
 
 @pytest.mark.parametrize(
-    "path", [p for p in PAGES + RELEASED if SAMPLE.search(p.read_text())], ids=lambda p: p.name
+    "path",
+    [p for p in PAGES + RELEASED if p.name not in WALKTHROUGHS and SAMPLE.search(p.read_text())],
+    ids=lambda p: p.name,
 )
 def test_samples_run_in_order(path, model, project, monkeypatch):
     model.script("CREATE TABLE shop_things (id INTEGER);")
@@ -63,6 +67,29 @@ def test_every_name_option_field_kind_and_setting_is_documented():
 
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: path.name)
 def test_links_lead_somewhere(path):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", path.read_text()):
-        headings = re.findall(r"^#+ (.*)", (path.parent / file).read_text(), re.MULTILINE)
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", path.read_text()):
+        target = path.parent / (file or path.name)
+        assert target.exists()
+        headings = re.findall(r"^#+ (.*)", target.read_text() if anchor else "", re.MULTILINE)
         assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_readme_lists_every_page():
+    readme, *others = PAGES
+    assert [p.name for p in others if f"](docs/{p.name}) |" not in readme.read_text()] == []
+
+
+def test_the_stated_defaults_are_the_real_ones():
+    def stated(name, key):
+        return re.search(rf"^\| `{key}` \| `?(.*?)`? \|", page(name), re.MULTILINE)[1]
+
+    options = claude_flow.AgentExecutionOptions(agent="coder", task="Hi")
+    for name in ("max_turns", "timeout", "attempts", "retry_on_error", "memory_learning"):
+        assert stated("python.md", name).replace(",", "") == str(getattr(options, name))
+
+    settings = claude_flow.ProviderManager().get_config().to_dict()
+    assert stated("settings.md", "defaultProvider") == settings["defaultProvider"]
+    for group in ("optimization", "reasoningbank"):
+        for key, value in settings[group].items():
+            if isinstance(value, str | int | float):
+                assert stated("settings.md", f"{group}.{key}") == json.dumps(value).strip('"')
