@@ -5,6 +5,7 @@ import pytest
 from claude_flow import InvalidInputError, ReasoningBank
 from claude_flow.memory import prompt
 from claude_flow.memory.lessons.tables import VECTOR_LABEL
+from claude_flow.memory.search import text
 from tests.support import fill, python, query
 
 LESSONS = {
@@ -263,3 +264,9 @@ for task in combinations({words}, 7):
 
     [answer] = set(map(recalled, range(4)))
     assert "[]" not in answer != ""
+
+
+def test_words_stemmed_together_get_the_stems_that_they_would_alone():
+    words = ["zipping", "zipped", "ponies", "abilities", "is", "utf8", "naïve", "q" * 200]
+    text.prepare_stems(words)
+    assert list(map(text.stem, words)) == ["zip", "zip", "poni", "abil", *words[4:]]

@@ -9,6 +9,7 @@ from claude_flow.memory.lessons.candidates import Candidate, Scope
 from claude_flow.memory.lessons.lesson import Lesson
 from claude_flow.memory.lessons.likeness import nearly_same, overlap
 from claude_flow.memory.lessons.models import Memory, Ranking
+from claude_flow.memory.search import text
 from claude_flow.memory.search.index import Overlap, Query, SearchIndex
 from claude_flow.memory.sqlite.connection import Sql
 
@@ -114,6 +115,7 @@ class Search:
         return found
 
     def _relevant(self, found: list[Candidate], loosely: bool) -> list[_Match]:
+        text.prepare_stems(" ".join(f"{each.subject} {each.content}" for each in found).split())
         matches = (self._match(each, loosely) for each in dict.fromkeys(found))
         return sorted(filter(None, matches), reverse=True)
 

@@ -76,6 +76,7 @@ class SearchIndex:
         budget = _RAREST_BUDGET if rarest_only else _POSTINGS_BUDGET
         self._expire(sql)
         found = text.keywords(text.clip(typed, MAX_QUERY_CHARACTERS))
+        text.prepare_stems(found)
         words = {text.stem(word): word for word in found}
         self._weigh(sql, found)
         weights = {stem: self._weights[stem] for stem in words}

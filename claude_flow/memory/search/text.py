@@ -3,6 +3,7 @@
 import re
 import sqlite3
 import unicodedata
+from collections.abc import Iterable
 
 from claude_flow._fork import no_fork
 from claude_flow.memory.sqlite.connection import connect
@@ -84,19 +85,34 @@ def keywords(text: str) -> list[str]:
 
 class _Stems(dict[str, str]):
     def __missing__(self, word: str) -> str:
-        if len(word) < 3 or not (word.isascii() and word.isalpha()):
-            return word  # Not cached: numbers, ids and hashes would fill the cache with one-offs.
+        # Not cached: numbers, ids and hashes would fill the cache with one-offs.
+        return self._add([word])[word] if _has_stem(word) else word
+
+    def prepare(self, words: Iterable[str]) -> None:
+        if new := [word for word in set(words) if word not in self and _has_stem(word)]:
+            self._add(new)
+
+    def _add(self, words: list[str]) -> dict[str, str]:
         if len(self) >= _MOST_CACHED_STEMS:
             self.clear()
         with no_fork():
-            return self.setdefault(word, _porter(word))
+            found = dict(zip(words, _porter(words), strict=True))
+        self.update(found)
+        return found
 
 
-stem = _Stems().__getitem__
+_stems = _Stems()
+stem = _stems.__getitem__
 """A word's Porter stem. It is a dictionary look-up, since one search asks for hundreds."""
+prepare_stems = _stems.prepare
+"""Stem words ahead of `stem`. Many at once cost little more than one."""
 
 
-def _porter(word: str) -> str:
+def _has_stem(word: str) -> bool:
+    return len(word) >= 3 and word.isascii() and word.isalpha()
+
+
+def _porter(words: list[str]) -> list[str]:
     """From FTS5's own tokenizer, so that it always agrees with the index."""
     try:
         stemmer = _idle_stemmers.pop()
@@ -104,14 +120,14 @@ def _porter(word: str) -> str:
         stemmer = connect(":memory:")
         stemmer.executescript(
             """CREATE VIRTUAL TABLE word USING fts5(text, tokenize = porter, content = '');
-            CREATE VIRTUAL TABLE stem USING fts5vocab(word, row)"""
+            CREATE VIRTUAL TABLE stem USING fts5vocab(word, instance)"""
         )
     stemmer.execute("BEGIN")
-    stemmer.execute("INSERT INTO word (rowid, text) VALUES (1, ?)", (word,))
-    [(found,)] = stemmer.execute("SELECT term FROM stem")
+    stemmer.execute("INSERT INTO word (rowid, text) VALUES (1, ?)", (" ".join(words),))
+    found = [term for (term,) in stemmer.execute("SELECT term FROM stem ORDER BY offset")]
     stemmer.rollback()
     _idle_stemmers.append(stemmer)
-    return str(found)
+    return found
 
 
 def clip(text: str, limit: int, marker: str = " […] ") -> str:
