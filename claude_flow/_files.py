@@ -4,6 +4,7 @@ import errno
 import io
 import json
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,8 @@ from typing import TextIO
 from claude_flow.errors import InvalidInputError
 
 StrPath = str | os.PathLike[str]
+
+_SQLITE_HEADER = b"SQLite format 3"
 
 
 def cache_dir() -> Path:
@@ -57,14 +60,18 @@ def check_output(path: Path, database: Path) -> None:
     """Refuse a place for text that is no file, or that holds a database."""
     if str(path) == "-" or (path.exists() and not path.is_file()):
         raise InvalidInputError(f"{path} is not a regular file. Write to one.")
-    if str(path.resolve()) in {
-        f"{database.resolve()}{end}" for end in ("", "-wal", "-shm", "-lock")
-    }:
-        raise InvalidInputError(f"{path} is the database itself. Write to another file.")
-    if path.exists():
-        with path.open("rb") as file:
-            if file.read(15) == b"SQLite format 3":
-                raise InvalidInputError(f"{path} is a database. Write to another file.")
+    target = path.resolve()
+    # A side file may hold commits that its database does not have yet.
+    for file in (target, Path(re.sub(r"-(?:wal|shm|journal|lock)$", "", str(target)))):
+        if file == database.resolve() or _is_database(file):
+            raise InvalidInputError(f"{path} is a database, or part of one. Write to another file.")
+
+
+def _is_database(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
 
 
 @contextmanager

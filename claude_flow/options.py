@@ -109,6 +109,7 @@ class AgentExecutionOptions(Model):
     memory_domain: Name | None = None
     memory_task_id: Name | None = None
     memory_reflect: StrictBool = False
+    memory_scrub: StrictBool | None = None
 
     verify: Verifier | str | list[str] | None = None
     attempts: Annotated[Count, Field(le=100)] = 1
@@ -130,6 +131,7 @@ class AgentExecutionOptions(Model):
         memoryDomain = memory_domain
         memoryTaskId = memory_task_id
         memoryReflect = memory_reflect
+        memoryScrub = memory_scrub
 
     @field_validator("task", "context", "instructions")
     @classmethod
@@ -199,6 +201,7 @@ class UntypedRunOptions(TypedDict, total=False):
     memory_domain: str | None
     memory_task_id: str | None
     memory_reflect: bool | None
+    memory_scrub: bool | None
     verify: Verifier | str | Path | Sequence[str | Path] | None
     attempts: int | None
 
@@ -218,6 +221,7 @@ class UntypedRunOptions(TypedDict, total=False):
     memoryDomain: str | None
     memoryTaskId: str | None
     memoryReflect: bool | None
+    memoryScrub: bool | None
 
 
 class RunOptions(UntypedRunOptions, total=False):

@@ -49,6 +49,9 @@ PROVIDERS = {
     "ollama": Variables(("OLLAMA_API_KEY",), "OLLAMA_HOST", "http://localhost:11434"),
 }
 CREDENTIALS = [name for each in PROVIDERS.values() for name in each.keys + each.companions]
+SYNC_URL = "CLAUDE_FLOW_SYNC_URL"
+SECRETS = [*CREDENTIALS, SYNC_URL]
+"""Variables that are kept from Node, from a model's code and from what a run reports."""
 PROXY = "CLAUDE_FLOW_PROXY"
 
 _SHORTEST_SECRET = 6  # A shorter value would match ordinary words.
@@ -112,7 +115,7 @@ def find_access(
 
 def redact(text: str, env: Mapping[str, str]) -> str:
     """Remove the credentials that `env` holds: providers repeat a key that they reject."""
-    for name, value in _among(env, CREDENTIALS if text else ()).items():
+    for name, value in _among(env, SECRETS if text else ()).items():
         # Of a custom header, the last word of its value: `Bearer` is no secret.
         secrets = re.findall(r"(?m)([^\s:]+)\s*$", value) if name == CUSTOM_HEADERS else [value]
         for secret in secrets:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from claude_flow.agentic_flow.access import CREDENTIALS, Access
+from claude_flow.agentic_flow.access import SECRETS, Access
 
 _ADAPTER = Path(__file__).parent / "adapter" / "main.mjs"
 _PATHS_READ_BY_EACH_CALL = ("HOME", "CLAUDE_CONFIG_DIR", "SSL_CERT_FILE")
@@ -12,7 +12,7 @@ _PATHS_READ_BY_EACH_CALL = ("HOME", "CLAUDE_CONFIG_DIR", "SSL_CERT_FILE")
 
 def child_environment(env: Mapping[str, str], access: Access) -> dict[str, str]:
     return {
-        **{name: value for name, value in env.items() if name not in CREDENTIALS},
+        **{name: value for name, value in env.items() if name not in SECRETS},
         **access.variables,
         "NODE_OPTIONS": f"{env.get('NODE_OPTIONS', '')} --import={_ADAPTER.as_uri()}".strip(),
         "CLAUDE_FLOW_PARENT_PID": str(os.getpid()),

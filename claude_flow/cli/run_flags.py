@@ -42,6 +42,9 @@ _FLAGS = [
     click.option("--memory-consolidate-every", type=int, help="Tasks between clean-ups. [20]"),
     click.option("--memory-reflect", is_flag=True, help="Have the model judge and generalise."),
     click.option("--memory-backend", type=BACKENDS, default="embedded", help="Who keeps lessons."),
+    click.option(
+        "--no-scrub", "memory_scrub", flag_value=False, default=None, help="Learn without masking."
+    ),
     click.option("--no-learning", is_flag=True, help="Recall, but write no lesson."),
     click.option(
         "--learn-verified", is_flag=True, help="Learn only if a check or feedback judges it."

@@ -21,6 +21,7 @@ from claude_flow.hooks import HooksManager
 from claude_flow.memory.files import close_shared
 from claude_flow.memory.lessons import teaching
 from claude_flow.memory.lessons.models import Consolidation, Memory, MemoryStats, Trajectory
+from claude_flow.memory.sync import background
 from claude_flow.options import Backend, Options, RunOptions, UntypedRunOptions, parse_options
 from claude_flow.process.deadline import current_cancellation
 from claude_flow.process.runners import CommandSpec, Runner, split_command
@@ -205,6 +206,7 @@ class AgentExecutor:
         )
         learned = memory.backend().learn(teaching.assess(facts, truncated=result.truncated))
         remembering.count_task(memory, self._config())
+        memory.share()
         return learned.new
 
     def feedback(
@@ -215,10 +217,15 @@ class AgentExecutor:
         *,
         answer: str | None = None,
         always: bool = False,
+        scrub: bool | None = None,
     ) -> list[Memory]:
         """Correct an earlier run's verdict, as `ReasoningBank.feedback` does."""
-        bank = self._planner.memory.at(None, self._config()).file.lessons
-        return bank.feedback(task_id, success, note, answer=answer, always=always)
+        memory = self._planner.memory.at(None, self._config())
+        lessons = memory.file.lessons.feedback(
+            task_id, success, note, answer=answer, always=always, scrub=scrub
+        )
+        memory.share()
+        return lessons
 
     def consolidate_memories(self, *, dry_run: bool = False) -> Consolidation | None:
         """Merge, flag and prune lessons, or with `dry_run` only report. None if memory is off."""
@@ -234,8 +241,10 @@ class AgentExecutor:
     def close(self) -> None:
         """End this process's idle workers and close its memory files. Runs under way go on.
 
-        This is optional: workers end when idle and at exit. A later call starts a new one.
+        With a team's address set, it first waits up to 3 seconds for a last sync. It is optional:
+        all of this also happens at exit. A later call starts a new worker.
         """
+        background.finish()
         pool.get().end_idle()
         close_shared()
 

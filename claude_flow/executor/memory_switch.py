@@ -4,7 +4,7 @@ The stores are slow to import, so a run from the CLI loads them only if it opens
 `AgentExecutor` loads them up front: filelock cannot be imported while another thread forks.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, get_args
 
@@ -29,6 +29,8 @@ class RunMemory:
     file: "MemoryFile"
     node: AgenticFlow | None
     """Set when the lessons go through agentic-flow."""
+    team_url: str | None = field(default=None, repr=False)
+    shares_unscrubbed: bool = False
 
     def backend(self, deadline: Deadline | None = None) -> "LessonBackend":
         if self.node is None:
@@ -37,6 +39,16 @@ class RunMemory:
             from claude_flow.agentic_flow.reasoningbank import AgenticFlowBackend
 
         return AgenticFlowBackend(self.node, self.file.lessons, deadline)
+
+    def share(self) -> str | None:
+        """Have the file synced soon, if there is a team. Returns why its last sync failed."""
+        if not self.team_url:
+            return None
+        with no_fork():
+            from claude_flow.memory.sync import background
+
+        path = self.file.lessons.path
+        return background.ask(path, self.team_url, unscrubbed=self.shares_unscrubbed)
 
 
 class MemorySwitch:
@@ -64,7 +76,7 @@ class MemorySwitch:
         where = locate(path or self._path, setting=config.database, cwd=flow.cwd, env=flow.env)
         if where != IN_MEMORY:
             file = shared_memory(where, scrub=scrub, keywords_only=keywords_only)
-            return RunMemory(file, self._node)
+            return RunMemory(file, self._node, config.team_url(flow.env), config.sync_unscrubbed)
         if scrub not in self._in_memory:
             file = open_memory(where, scrub=scrub, keywords_only=keywords_only)
             self._in_memory.setdefault(scrub, file)
@@ -80,6 +92,8 @@ class MemorySwitch:
             return None
         if sticky and options.enable_memory and not self._on:
             self.turn_on(options.memory_database)
+        if options.memory_scrub is not None:
+            config = config.model_copy(update={"pii_scrubbing": options.memory_scrub})
         return self.at(options.memory_database, config)
 
     def turn_on(self, path: StrPath | None) -> None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
@@ -15,6 +15,7 @@ from claude_flow.executor.solve import Solution, own_words
 from claude_flow.memory import prompt
 from claude_flow.memory.lessons import account, teaching
 from claude_flow.memory.lessons.models import Learned, Memory, Trajectory
+from claude_flow.memory.masking import masked_labels
 from claude_flow.memory.notes.note import MemoryEntry
 from claude_flow.process.deadline import Deadline
 from claude_flow.settings.config import ReasoningBankConfig
@@ -65,6 +66,7 @@ def recall(job: Job, deadline: Deadline) -> Recalled:
         return Recalled(warnings=warnings)
     from claude_flow.memory.lessons.recall import RULE_BUDGET, Rules  # Loaded with `job.memory`.
 
+    job.memory.share()  # Too late for this run, but in time for the next.
     k, floor = config.limits(options.memory_retrieval_k, options.memory_min_confidence)
     if k == 0:
         return Recalled()
@@ -95,7 +97,20 @@ def learn(
 ) -> Learning:
     if job.memory is None:
         return Learning()
-    options, warnings = job.options, list[str]()
+    learning = _learn(job, job.memory, recalled, solution, calls, duration)
+    problem = job.memory.share()
+    return replace(learning, warnings=[*learning.warnings, problem]) if problem else learning
+
+
+def _learn(
+    job: Job,
+    memory: RunMemory,
+    recalled: Recalled,
+    solution: Solution,
+    calls: ModelCalls,
+    duration: int,
+) -> Learning:
+    options, config, warnings = job.options, job.config.reasoningbank, list[str]()
     with _AsWarning("Learning", warnings):
         run = _trajectory(job, recalled, solution, duration)
         if options.memory_reflect and run.teaches:
@@ -103,12 +118,15 @@ def learn(
                 run = judge(run, calls.consult)
                 run = distil(run, calls.consult)
         run = run.model_copy(update={"tokens": calls.budget.tokens, "cost": calls.budget.cost})
-        learned = job.memory.backend().learn(run)
+        learned = memory.backend().learn(run)
         log.debug("%s: wrote %d lessons", job.task_id, len(learned.lessons))
+        if config.keep_runs_days:
+            memory.file.lessons.prune_runs(config.keep_runs_days)
         if not options.memory_learning:
             return Learning(warnings=warnings)
+        warnings += _masked_corrections(run, memory)
         with _AsWarning("Writing notes", warnings):
-            stored_id = job.memory.file.lessons.stored_task_id(run.task_id)
+            stored_id = memory.file.lessons.stored_task_id(run.task_id)
             # Not if a person's lesson for the task stood against the check.
             if run.verified and learned.lessons and learned.lessons[0].task_id == stored_id:
                 rejected = [
@@ -116,9 +134,9 @@ def learn(
                     for pair in _rejected(job, recalled, solution)
                     if pair[1] in run.corrections
                 ]
-                job.memory.file.notes.record(run, learned.lessons[0].id, rejected)
+                memory.file.notes.record(run, learned.lessons[0].id, rejected)
         with _AsWarning("Consolidation", warnings):
-            count_task(job.memory, job.config.reasoningbank, options.memory_consolidate_every)
+            count_task(memory, config, options.memory_consolidate_every)
         return Learning(run, learned, warnings)
     return Learning(warnings=warnings)
 
@@ -129,6 +147,17 @@ def count_task(memory: RunMemory, config: ReasoningBankConfig, every: int | None
     if memory.file.lessons.count_task(every or config.consolidate_every):
         log.debug("Consolidating %s", memory.file.lessons.path)
         memory.backend().consolidate()
+
+
+def _masked_corrections(run: Trajectory, memory: RunMemory) -> list[str]:
+    """A model would copy a label such as `[EMAIL]`, so whoever wrote the check should know."""
+    said = "\n".join(filter(teaching.is_prose, run.corrections))
+    if not (labels := said and masked_labels(said, memory.file.lessons.stored_task(said))):
+        return []
+    return [
+        f"The check's feedback was scrubbed, so agents will see {labels} in place of part of it. "
+        "To keep it as written, pass memory_scrub=False or --no-scrub."
+    ]
 
 
 def _trajectory(job: Job, recalled: Recalled, solution: Solution, duration: int) -> Trajectory:

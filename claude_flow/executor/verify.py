@@ -1,6 +1,6 @@
 """Judging an answer: by the caller's function or command."""
 
-from claude_flow.agentic_flow.access import CREDENTIALS, redact
+from claude_flow.agentic_flow.access import SECRETS, redact
 from claude_flow.errors import AgentError
 from claude_flow.executor.job import Job
 from claude_flow.hooks import settle
@@ -45,7 +45,7 @@ def _by_function(
 def _by_command(args: list[str], answer: str, job: Job, deadline: Deadline) -> tuple[bool, str]:
     env, folder = job.flow.env, job.flow.cwd
     if job.workspace:  # The check will run what the model wrote, which is not to see our keys.
-        env = {name: value for name, value in env.items() if name not in CREDENTIALS}
+        env = {name: value for name, value in env.items() if name not in SECRETS}
         folder = job.workspace.root
     finished = run(Command(args, answer.encode(), env, folder), deadline, job.flow.runner)
     if finished.stopped:

@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from pydantic import Field, StrictBool, StrictFloat, field_validator
 
 from claude_flow._model import Model
+from claude_flow.agentic_flow.access import SYNC_URL
 from claude_flow.known_models import DEFAULT_MODELS
 from claude_flow.memory import location
 from claude_flow.options import Confidence, Count, Name, Provider, RetrievalK
-
-SYNC_URL_VARIABLE = "CLAUDE_FLOW_SYNC_URL"
 
 Priority = Literal["cost", "quality", "speed", "privacy"]
 
@@ -75,7 +74,7 @@ class ReasoningBankConfig(Model):
 
     def team_url(self, env: Mapping[str, str] = os.environ) -> str | None:
         """The address to sync with: the variable's, else the setting's."""
-        return env.get(SYNC_URL_VARIABLE, "").strip() or self.sync_url or None
+        return env.get(SYNC_URL, "").strip() or self.sync_url or None
 
     def limits(self, k: int | None, min_confidence: float | None) -> tuple[int, float]:
         """A call's own limits on recall, with these settings for the ones that it left out."""

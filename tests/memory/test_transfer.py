@@ -121,7 +121,7 @@ def test_an_import_is_scrubbed(exported):
 
 
 def test_the_database_is_never_the_target(exported, bank):
-    with pytest.raises(InvalidInputError, match="database itself"):
+    with pytest.raises(InvalidInputError, match="is a database"):
         export_memory(bank.path)
     with ReasoningBank("other.db") as other:
         other.add("Task", "Advice")

@@ -87,19 +87,24 @@ def rules(search: Search, domain: str | None, agent: str | None) -> Rules:
         others.sort(key=lambda rule: -strength(rule.evidence))
 
     sent = _within_budget(always + others)
-    left_out = sum(rule.id not in sent for rule in always)
+    left_out = sum(_wording(rule) not in sent for rule in always)
     # Oldest first, so that the prompt's start changes little, and a later rule has the last word.
     ordered = sorted(sent.values(), key=lambda rule: rule.created_at, reverse=True)[::-1]
     return Rules([rule.to_memory() for rule in ordered], left_out)
 
 
 def _within_budget(wanted: Sequence[Lesson]) -> dict[str, Lesson]:
+    """By wording, so that a rule which two teammates each taught is sent once."""
     sent, room = dict[str, Lesson](), RULE_BUDGET
     for rule in wanted:
-        if rule.id not in sent and _size(rule) <= room:
-            sent[rule.id] = rule
+        if _wording(rule) not in sent and _size(rule) <= room:
+            sent[_wording(rule)] = rule
             room -= _size(rule)
     return sent
+
+
+def _wording(rule: Lesson) -> str:
+    return rule.text("content")
 
 
 def _size(rule: Lesson) -> int:

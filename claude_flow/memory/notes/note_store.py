@@ -70,8 +70,8 @@ def get(sql: Sql, memory_id: int) -> MemoryEntry | None:
 
 
 def delete(sql: Sql, memory_id: int) -> bool:
-    if is_kaos(sql) and sql("PRAGMA table_info(memory_hits)").fetchall():
-        sql("DELETE FROM memory_hits WHERE memory_id = ?", memory_id)  # They refer to the note.
+    if sql("PRAGMA table_info(memory_hits)").fetchall():  # KAOS's, whose rows refer to notes.
+        sql("DELETE FROM memory_hits WHERE memory_id = ?", memory_id)
     return sql("DELETE FROM memory WHERE memory_id = ?", memory_id).rowcount > 0
 
 

@@ -123,7 +123,7 @@ def _make_next_version(line: LessonLine | NoteLine) -> None:
     old = merging.version_of(line)
     line.version = old._replace(edited=old.edited + 1, mark=digest(repr(vars(line))))
     if isinstance(line, LessonLine):
-        line.standing = None
+        line.standing, line.data["reworded"] = None, True
 
 
 def _as_proposal(line: LessonLine) -> LessonLine:
@@ -159,7 +159,9 @@ def _is_approved_as(known: Lesson | None, arriving: Lesson) -> bool:
 
 def _same(one: Lesson, other: Lesson) -> bool:
     """Whether two rows with one id are versions of one lesson, and not a clash."""
-    may_be_edited = "person" in (one.data.get("evidence"), other.data.get("evidence"))
+    may_be_edited = any(
+        each.data.get("evidence") == "person" or each.data.get("reworded") for each in (one, other)
+    )
     if may_be_edited or one.kind == other.kind == "rule":
         return one.created_at == other.created_at or one.subject == other.subject
     if one.text("key"):
