@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from claude_flow._files import cache_dir
-from tests.benchmarks import batches, chart, lessons, notes, quality, runs, scale
+from tests.benchmarks import batches, bulk, chart, lessons, notes, quality, runs, scale, team
 from tests.benchmarks.harness import Bench
 from tests.prepare import prepare
 from tests.support import ROOT
@@ -20,6 +20,8 @@ SECTIONS = {
     "notes": notes.measure,
     "scale": scale.measure,
     "batches": batches.measure,
+    "team": team.measure,
+    "bulk": bulk.measure,
     "quality": quality.measure,
 }
 

@@ -1,32 +1,17 @@
 """Notes, beside `MemoryStore` from kaos-harness. Both use WAL with `synchronous = NORMAL`."""
 
 import re
-import subprocess
-import sys
 from statistics import mean
 
+import kaos.memory
+
 from claude_flow import MemoryStore
-from claude_flow._files import cache_dir
 from tests.benchmarks.harness import medians, milliseconds
-
-KAOS = "kaos-harness==2.1.1"
-
-
-def _kaos(path):
-    target = cache_dir() / "peers" / KAOS
-    if not target.exists():
-        subprocess.run(
-            [sys.executable, "-m", "pip", "install", "-q", "--target", target, KAOS], check=True
-        )
-    sys.path.append(str(target))
-    import kaos.memory
-
-    project = kaos.Kaos(str(path))
-    return kaos.memory.MemoryStore(project.conn), project.spawn("writer")
 
 
 def measure(bench):
-    theirs, agent = _kaos(bench.folder / "kaos.db")
+    project = kaos.Kaos(str(bench.folder / "kaos.db"))
+    theirs, agent = kaos.memory.MemoryStore(project.conn), project.spawn("writer")
     ours = MemoryStore(bench.folder / "notes.db")
     ours.write(agent, "The first write makes the tables.")
 

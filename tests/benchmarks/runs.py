@@ -69,9 +69,15 @@ def running(process):
             process.kill()
 
 
-def measure(bench):
+@contextmanager
+def instant_provider():
+    """The variables that lead to it. It has a process of its own."""
     with running(python(PROVIDER)) as provider:
-        env = json.loads(provider.stdout.readline())
+        yield json.loads(provider.stdout.readline())
+
+
+def measure(bench):
+    with instant_provider() as env:
         place = {"cwd": bench.folder, "env": env, "settings": bench.folder / "settings.json"}
         beside_python_clients(bench, place)
         beside_node_tools(bench, place)
