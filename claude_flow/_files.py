@@ -63,11 +63,11 @@ def check_output(path: Path, database: Path) -> None:
     target = path.resolve()
     # A side file may hold commits that its database does not have yet.
     for file in (target, Path(re.sub(r"-(?:wal|shm|journal|lock)$", "", str(target)))):
-        if file == database.resolve() or _is_database(file):
+        if file == database.resolve() or is_database(file):
             raise InvalidInputError(f"{path} is a database, or part of one. Write to another file.")
 
 
-def _is_database(path: Path) -> bool:
+def is_database(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:

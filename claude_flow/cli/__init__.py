@@ -1,7 +1,9 @@
 """The `claude-flow` command. Each command imports what it needs, so that all start quickly."""
 
+import io
 import logging
 import os
+import re
 import signal
 import sys
 
@@ -39,7 +41,9 @@ def main() -> None:
         code = cli(prog_name="claude-flow", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
-        error.show()
+        shown = io.StringIO()
+        error.show(shown)
+        terminal.note(_without_password(shown.getvalue().rstrip()))
         code = error.exit_code
     except (click.Abort, KeyboardInterrupt):
         code = 130
@@ -47,6 +51,11 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 141
     except (ClaudeFlowError, OSError) as error:
-        terminal.note(f"Error: {error}")
+        terminal.note(_without_password(f"Error: {error}"))
         code = 2 if isinstance(error, InvalidInputError) else 1
     sys.exit(code)
+
+
+def _without_password(message: str) -> str:
+    """The team's address may have been typed where a file was expected."""
+    return re.sub(r"(?i)(postgres[\w+]*:/+[^:/\s]*:)\S*@", r"\1********@", message)

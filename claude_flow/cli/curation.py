@@ -39,7 +39,7 @@ def forget(id: str, db: str | None) -> None:
     """Delete one lesson or rule."""
     if not open_bank(db).forget(id):
         raise ClaudeFlowError(f"There is no lesson {id!r}.")
-    terminal.report({"id": id, "forgotten": True}, f"Forgot lesson {id}")
+    terminal.report({"id": id, "forgotten": True}, f"Forgot {id}")
 
 
 @click.command(cls=WritingCommand)

@@ -23,6 +23,7 @@ from claude_flow.memory.lessons.bank import ReasoningBank
 from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.notes.tables import NOTES
 from claude_flow.memory.sqlite.database import Database
+from claude_flow.memory.sync import address
 from claude_flow.process.deadline import Deadline
 from claude_flow.process.lifecycle import check_temporary_folder
 from claude_flow.settings.manager import ProviderManager
@@ -47,6 +48,7 @@ def examine(db: str | None) -> list[Finding]:
         "Settings": _settings,
         **{names.keys[0]: partial(_key, provider) for provider, names in PROVIDERS.items()},
         "Database": partial(_database, db),
+        "Team": _team,
         "Command": _shadowing,
     }
     findings = []
@@ -126,6 +128,12 @@ def _database(db: str | None) -> tuple[Status, str]:
     if path.stat().st_mode & 0o077:
         return "note", f"{path} can be read by other users: run chmod 600 on it"
     return "ok", str(path)
+
+
+def _team() -> tuple[Status, str]:
+    if not (url := ProviderManager().get_config().reasoningbank.team_url()):
+        return "note", "no address is set, so nothing leaves this machine"
+    return "note", f"{address.parse(url)}, but not tried. `agent memory sync` tries it"
 
 
 def _shadowing() -> tuple[Status, str]:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from claude_flow.cli import curation, terminal, upkeep
-from claude_flow.cli.commands import BACKENDS, Group, database_option, store_options
+from claude_flow.cli.commands import BACKENDS, Group, database_option, share_changes, store_options
 from claude_flow.cli.lesson_view import bullets, open_bank, summary
 from claude_flow.cli.report import report
 from claude_flow.cli.setup import ensure_installed
@@ -93,7 +93,10 @@ def list_(db: str | None, backend: str, **options: Any) -> None:
     lessons = (open_bank(db) if needs_our_index else _backend(db, backend)).list(**given)
     lines = [line for number, lesson in enumerate(lessons, 1) for line in _hit(number, lesson)]
     data = [lesson.to_dict() for lesson in lessons]
-    terminal.report(data, "📚 Memory Bank Contents", *lines or ["No lessons yet."])
+    none = (
+        "Nothing awaits review." if "review" in given else f"No {given.get('kind', 'lesson')}s yet."
+    )
+    terminal.report(data, "📚 Memory Bank Contents", *lines or [none])
 
 
 @memory.command()
@@ -130,7 +133,7 @@ def show(id: str, db: str | None) -> None:
         "Outcome": lesson.outcome and lesson.outcome + (" (verified)" if lesson.verified else ""),
         "Confidence": f"{lesson.confidence:.2f}",
         "Record": f"used {lesson.usage_count}, helped {lesson.helped}, misled {lesson.misled}",
-        "Runs of the task": lesson.runs,
+        "Runs of the task": lesson.kind == "lesson" and lesson.runs,
         "Created": lesson.created_at,
         "Last used": lesson.last_used,
         "Last changed by": lesson.author,
@@ -148,6 +151,8 @@ def show(id: str, db: str | None) -> None:
 def consolidate(dry_run: bool, db: str | None, backend: str) -> None:
     """Merge duplicates, flag contradictions, and prune stale lessons."""
     done = _backend(db, backend).consolidate(dry_run=dry_run)
+    if not dry_run:
+        share_changes(db)
     figures = {
         "Duplicates removed": done.duplicates_removed,
         "Contradictions detected": done.contradictions_detected,

@@ -25,7 +25,7 @@ def export(file: str, db: str | None, **only: Any) -> None:
     from claude_flow.memory.transfer.exporting import export_memory
 
     counts = export_memory(file, store_options(db)[0], **only)
-    rules = f" And {counts['rules']} rules." if "rules" in counts else ""
+    rules = f" Rules: {counts['rules']}." if "rules" in counts else ""
     terminal.report(
         counts, "Exported {lessons} lessons and {notes} notes.".format(**counts) + rules
     )
@@ -43,7 +43,7 @@ def import_(file: str, db: str | None) -> None:
     sentences = {
         "lessons": "Imported {lessons} lessons and {notes} notes; updated {updated}, "
         "already had {skipped}.",
-        "rules": "And {rules} rules, which wait for `agent memory approve`: see `list --review`.",
+        "rules": "Rules that wait for `agent memory approve`: {rules}. See `list --review`.",
         "deleted": "Deleted {deleted}, as the export says.",
         "conflicts": "{conflicts} edited lines conflict with what is here, and were not applied.",
     }

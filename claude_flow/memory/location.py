@@ -52,10 +52,14 @@ def _main_worktree(root: Path) -> Path:
     return common.parent if common.name == ".git" else common
 
 
-def _expand(path: StrPath) -> Path:
+def refuse_url(path: StrPath) -> None:
     if _URL.match(os.fspath(path)):
         raise InvalidInputError(
             "The memory database is a local file, so it cannot be a URL. To share it through "
             "PostgreSQL, run `claude-flow agent memory sync URL`."
         )
+
+
+def _expand(path: StrPath) -> Path:
+    refuse_url(path)
     return Path(os.path.expanduser(path))  # noqa: PTH111 (`Path` raises for an unknown `~name`)

@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel, to_snake
 from claude_flow._files import StrPath, is_writable, read_text, replacing
 from claude_flow._model import Model, Record, checked, explain, suggest
 from claude_flow.errors import InvalidInputError, SettingsError
+from claude_flow.memory import location
 from claude_flow.options import Provider
 from claude_flow.settings.config import (
     ExecutionConfig,
@@ -215,7 +216,7 @@ def _check(changes: Mapping[str, Any]) -> None:
     """Judge the changes alone, so that a wrong value elsewhere in the file can still be mended."""
     alone: dict[str, Any] = {}
     _apply(changes, alone)
-    checked(ExecutionConfig, alone)
+    location.refuse_url(checked(ExecutionConfig, alone).reasoningbank.database)
 
 
 def _apply(changes: Mapping[str, Any], settings: dict[str, Any]) -> None:

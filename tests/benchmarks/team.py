@@ -65,15 +65,13 @@ def few_changes(bench, banks, replicas, urls):
 
 def runs(bench, server, env):
     """In blocks, since the thread that syncs would slow both kinds of run if they took turns."""
+    url = server.new_database()
+    synced, alone = (bench.bank(10_000, vectors=False) for _ in range(2))
+    ReasoningBank(synced).sync(url)
     places = [
-        env
-        | {
-            "CLAUDE_FLOW_DB_PATH": str(bench.bank(10_000, vectors=False)),
-            "CLAUDE_FLOW_SYNC_URL": url,
-        }
-        for url in (server.new_database(), "")
+        env | {"CLAUDE_FLOW_DB_PATH": str(synced), "CLAUDE_FLOW_SYNC_URL": url},
+        env | {"CLAUDE_FLOW_DB_PATH": str(alone)},
     ]
-    ReasoningBank(places[0]["CLAUDE_FLOW_DB_PATH"]).sync(places[0]["CLAUDE_FLOW_SYNC_URL"])
     settings, times = bench.folder / "settings.json", ([], [])
     for _ in range(BLOCKS):
         for place, taken in zip(places, times, strict=True):

@@ -15,6 +15,7 @@ from claude_flow import (
     export_memory,
     import_memory,
 )
+from claude_flow.memory.erasure import wiping
 from claude_flow.memory.erasure.fingerprint import Fingerprint, searchable
 from tests.support import fill, python, query, stored_bytes
 
@@ -75,9 +76,13 @@ def test_any_text_is_found_as_text(bank, notes, text):
     assert (len(done.lessons), len(done.notes), [each.id for each in bank.list()]) == (2, 1, [kept])
 
 
-def test_the_names_of_our_fields_are_not_text(bank):
-    bank.add("Task", "Advice")
-    assert bank.erase("verbatim").lessons == bank.erase("usage_count").lessons == []
+def test_our_own_bookkeeping_is_not_text(fake_agent, run, bank):
+    lesson, rule = bank.add("Task", "Advice"), bank.add_rule("Use tabs")
+    run("Task", enable_memory=True, verify=lambda _: True)
+    today = bank.get(lesson).created_at[:10]
+    for text in ("verbatim", "usage_count", "manual", "person", "success", "0.7", today, rule[-6:]):
+        found = bank.erase(text, dry_run=True)
+        assert found.lessons + found.rules + found.runs == []
 
 
 @pytest.mark.parametrize("text", ["", " \n", None])
@@ -108,9 +113,9 @@ def test_it_says_where_the_text_remains(bank):
     assert ("`theirs`" in table, str(kept) in copy) == (True, True)
 
 
-def test_a_reader_that_holds_the_log_is_named_and_a_second_try_finishes(bank):
+def test_a_reader_that_holds_the_log_is_named_and_a_second_try_finishes(bank, monkeypatch):
     bank.add("Task", WORD)
-    bank._database._connection.execute("PRAGMA busy_timeout = 50")
+    monkeypatch.setattr(wiping, "_READER_SECONDS", 0)
     with closing(sqlite3.connect(bank.path, isolation_level=None)) as reader:
         reader.executescript("BEGIN; SELECT count(*) FROM patterns")
         with pytest.raises(StoreError, match="another program is reading"):

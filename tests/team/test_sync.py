@@ -17,16 +17,6 @@ from tests.team.replicas import Replica, settle
 SECRET = "Project Nightjar"
 
 
-@pytest.fixture
-def alice():
-    return Replica("alice")
-
-
-@pytest.fixture
-def bob():
-    return Replica("bob")
-
-
 def test_every_kind_of_record_and_change_arrives(team, alice, bob):
     lesson, gone = alice.add("Rotate the logs", "Use cron"), alice.add("Other", "Advice")
     alice.add_rule("Use tabs 雪\0")
@@ -169,43 +159,6 @@ def test_unscrubbed_records_leave_only_when_asked(team, alice, bob):
     assert len([rule for rule in bob.rules_for("Label this") if "ops@" in rule.content]) == 2
 
 
-def test_an_erasure_reaches_the_server_and_every_replica(team, alice, bob):
-    edited = alice.add("Plan the launch", f"Mention {SECRET}")
-    alice.notes.write("a", f"About {SECRET}")
-    alice.run(f"Describe {SECRET}")
-    settle(team, alice, bob)
-    alice.update(edited, "Mention nothing")
-    alice.sync(team)
-    bob.add("Pushed, but never pulled by Alice", SECRET)
-    bob.sync(team)
-    bob.add("Not pushed yet", SECRET.upper())
-    bob.notes.write("b", f"Never pushed: {SECRET}", scrub=False)
-
-    alice.erase(SECRET)
-    carol = Replica("carol")
-    settle(team, alice, bob, carol)
-    assert "nightjar" not in dump(team).lower()
-    for replica in (alice, bob, carol):
-        assert b"nightjar" not in stored_bytes(replica.path).lower()
-        assert [lesson.content for lesson in replica.list()] == ["Mention nothing"]
-
-    bob.add("Said again on purpose", SECRET)
-    settle(team, alice, bob)
-    assert len(alice.list()) == 2
-
-
-def test_an_erasure_is_made_again_on_a_restored_server(team, alice, monkeypatch):
-    alice.add("Task", SECRET)
-    alice.sync(team)
-    backup = dump(team)
-    monkeypatch.setenv("CLAUDE_FLOW_SYNC_URL", team)
-    assert alice.erase(SECRET).warnings == []
-    assert SECRET not in dump(team)
-    load(team, backup)
-    alice.sync()
-    assert (SECRET in dump(team), alice.list()) == (False, [])
-
-
 @pytest.mark.parametrize(
     "body",
     [
@@ -218,8 +171,11 @@ def test_an_erasure_is_made_again_on_a_restored_server(team, alice, monkeypatch)
         '{"kind": "deletion", "of": "lesson", "record": "b", "version": "0.0.0.0."}',
         '{"kind": "note", "uid": "u", "agent_id": "a", "type": "skill", "content": "c", '
         '"created_at": "2031-04-09", "metadata": {"a": "\\ud800"}}',
+        '{"kind": "note", "uid": "u", "agent_id": "a", "type": "skill", "content": "\\ud800", '
+        '"created_at": "2031-04-09"}',
+        '{"kind": "link", "source": "\\ud800", "target": "b", "relation": "contradicts"}',
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_malformed_event_is_set_aside_once_and_blocks_nothing(team, alice, bob, body, caplog):
     alice.sync(team)
@@ -230,6 +186,47 @@ def test_a_malformed_event_is_set_aside_once_and_blocks_nothing(team, alice, bob
     done = bob.sync(team)
     assert (done.set_aside, done.pulled, bob.sync(team).set_aside) == (1, 1, 0)
     assert "was set aside" in caplog.text
+
+
+def test_a_note_that_another_program_wrote_as_bytes_blocks_nothing(team, alice, bob):
+    alice.notes.write("a", "Text")
+    query(alice.path, "INSERT INTO memory (agent_id, content) VALUES ('other', x'41ff')")
+    settle(team, alice, bob)
+    assert sorted(note.content for note in bob.notes.list()) == ["A\ufffd", "Text"]
+
+
+def test_a_correction_that_names_a_secret_arrives_unchanged(team, alice, bob):
+    alice.feedback(alice.run("Log in"), False, "Never print the password")
+    settle(team, alice, bob)
+    assert alice.contents() == bob.contents()
+
+
+def test_a_rule_that_came_by_file_and_by_server_is_counted_alike(team, alice, bob):
+    alice.run("Indent this", passed=True, used=[alice.add_rule("Use tabs")])
+    bob.add_rule("Use tabs")
+    export_memory("rules", alice.path, kind="rule")
+    import_memory("rules", bob.path)
+    settle(team, alice, bob)
+    assert alice.contents() == bob.contents()
+
+
+def test_a_restore_during_a_push_loses_nothing(team, alice, bob, monkeypatch):
+    alice.add("First", "Advice")
+    alice.sync(team)
+    alice.backup("backup.db")
+    alice.add("Second", "Advice")
+    push = server_module.Server.push
+
+    def push_and_restore(server, events):
+        monkeypatch.setattr(server_module.Server, "push", push)
+        Replica("alice").restore("backup.db")
+        return push(server, events)
+
+    monkeypatch.setattr(server_module.Server, "push", push_and_restore)
+    alice.sync(team)
+    alice.add("Third", "Advice")
+    settle(team, alice, bob)
+    assert len(alice.list()) == len(bob.list()) == 3
 
 
 def test_a_newer_event_is_read_after_an_upgrade(team, alice, bob, monkeypatch):
@@ -285,8 +282,10 @@ def test_the_roles_in_the_manual(postgres, team, alice, bob):
         "postgresql://owner:{right}@127.0.0.1:{port}/postgres?no_such_option=1",
         "mysql://owner:{wrong}@127.0.0.1:{port}/postgres",
         "host=127.0.0.1 port={port} password={wrong}",
+        "postgresql://owner@127.0.0.1:{port}/postgres&password={wrong}",
+        "postgresql://owner@127.0.0.1:{port}/postgres?sslmode=disable?password={wrong}",
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_no_error_shows_the_password(postgres, alice, url, caplog):
     caplog.set_level(logging.DEBUG)
@@ -315,3 +314,26 @@ def test_the_command_takes_the_argument_then_the_variable_then_the_setting(team,
         (settings.get_config(), settings.get_reasoning_bank_config())
     )
     assert PASSWORD not in shown + str(stored_bytes(".swarm/memory.db"))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "agent memory import",
+        "agent memory sync extra",
+        "agent memory status --db",
+        "config set reasoningbank.database",
+    ],
+)
+def test_an_address_in_the_wrong_place_is_refused_without_its_password(team, cli, command):
+    done = cli(*command.split(), team, code=2)
+    assert PASSWORD not in done.stdout + done.stderr + cli("config", "show").stdout
+
+
+def test_a_change_of_confidence_undoes_no_edit_made_elsewhere(team, alice, bob):
+    rule = alice.add_rule("Use tabs")
+    settle(team, alice, bob)
+    alice.update(rule, "Use spaces")
+    bob.update(rule, confidence=0.95)
+    settle(team, alice, bob)
+    assert bob.get(rule).content == alice.get(rule).content == "Use spaces"

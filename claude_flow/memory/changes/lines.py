@@ -175,6 +175,9 @@ def parse(line: object, *, scrubbing: bool) -> Line:
     parsed = checked(shape, line)
     for name, value in cleaned(line["kind"], vars(parsed), scrubbing=scrubbing).items():
         setattr(parsed, name, value)
+    # Fails on a lone surrogate. The fields that are stored as JSON can hold one, escaped.
+    columns = [value for name, value in vars(parsed).items() if name not in ("data", "trajectory")]
+    json.dumps(columns, ensure_ascii=False).encode()
     return parsed
 
 
@@ -183,20 +186,28 @@ def cleaned(kind: str, record: dict[str, Any], *, scrubbing: bool) -> dict[str, 
     scrubbing = scrubbing and not records.is_verbatim(record)
 
     def clean(name: str) -> object:
-        if isinstance(value := record[name], str) and name != "data":
+        if isinstance(value := record[name], str):
             return scrub(value) if scrubbing else value
         return checks.json_object(name, value, scrubbing=scrubbing, limit=_MOST_JSON_BYTES)
 
     if kind == "lesson":
-        return {"data": clean("data")}
+        return {"data": _cleaned_lesson(record["data"], scrubbing)}
     if kind == "run":
         reasons = ["judge_reasons"] if isinstance(record["judge_reasons"], str) else []
         return {name: clean(name) for name in ("agent_id", "query", "trajectory", *reasons)}
     if kind == "note":
         note = checked_note(*(record[name] for name in _NOTE_FIELDS), scrubbing=scrubbing)
-        json.dumps(note["metadata"], ensure_ascii=False).encode()  # Fails on a lone surrogate.
         return {name: note[name] for name in _NOTE_FIELDS}
     return {}
+
+
+def _cleaned_lesson(data: Any, scrubbing: bool) -> dict[str, Any]:
+    """The keys of `corrections` are sentences, so one that ends in "password" names no secret."""
+    said = data.get("corrections") if isinstance(data, dict) else None
+    if isinstance(said, dict):
+        data = data | {"corrections": [*said.items()]}
+    clean = checks.json_object("data", data, scrubbing=scrubbing, limit=_MOST_JSON_BYTES)
+    return clean | {"corrections": dict(clean["corrections"])} if isinstance(said, dict) else clean
 
 
 def standing_of(line: LessonLine, version: Version) -> Standing:

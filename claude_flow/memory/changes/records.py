@@ -9,7 +9,16 @@ from claude_flow.memory.lessons import lesson_store, trajectory_store
 from claude_flow.memory.notes import note_store
 from claude_flow.memory.sqlite.connection import Sql
 
-_OUR_OWN_KEYS = ("data", "trajectory", "source")
+# For a record and for each object that we put in it, the fields that hold no one's text. A short
+# text such as a PIN could match their ids, dates and digests by chance.
+_NOT_TEXT = {
+    "": "id uid type confidence usage_count created_at last_used written_at started_at ended_at "
+    "judge_label judge_conf",
+    "data": "kind origin evidence key answer rejected fixed marks runs helped misled updated_at",
+    "source": "outcome",
+    "merged": "id created_at",
+    "trajectory": "variant errorKind used moves tokens cost duration",
+}
 
 
 def read(sql: Sql, entry: Entry) -> dict[str, Any] | None:
@@ -44,15 +53,17 @@ def is_verbatim(record: dict[str, Any]) -> bool:
 
 
 def texts(record: dict[str, Any]) -> Iterator[str]:
-    """Every text and number in a record, but not the names of our own fields."""
-    waiting: list[tuple[Any, bool]] = [(record, False)]
+    """Every text and number in a record, apart from our own bookkeeping and field names."""
+    waiting: list[tuple[Any, str | None]] = [(record, "")]
     while waiting:
-        value, keys_are_text = waiting.pop()
-        if isinstance(value, dict):
-            yield from value if keys_are_text else ()
-            waiting += [(v, keys_are_text or k not in _OUR_OWN_KEYS) for k, v in value.items()]
+        value, ours = waiting.pop()
+        if isinstance(value, dict) and ours is not None:
+            fields = value.keys() - _NOT_TEXT[ours].split()
+            waiting += [(value[name], name if name in _NOT_TEXT else None) for name in fields]
+        elif isinstance(value, dict):
+            waiting += [(each, None) for each in (*value, *value.values())]
         elif isinstance(value, list):
-            waiting += [(each, True) for each in value]
+            waiting += [(each, ours) for each in value]
         elif value is not None and not isinstance(value, bool):
             yield str(value)
 

@@ -42,14 +42,15 @@ class Erasure(Model):
 def erase(database: Database, text: str, *, dry_run: bool, for_a_team: bool) -> Erasure:
     """With `for_a_team`, or in a file that has synced, a fingerprint is kept for other copies."""
     report = Erasure(dry_run=dry_run)
-    if not database.exists():
+    if not (database.exists() or for_a_team):
         return report
     schemas = [LESSONS, NOTES] if database.accepts(NOTES) else [LESSONS]
     # The second form is the text as it reads inside an answer that is JSON.
-    forms = {searchable([form]) for form in (text, json.dumps(text)[1:-1])}
+    forms = {text, json.dumps(text)[1:-1]}
+    wanted = [searchable([form]) for form in forms]
 
     def holds(data: bytes) -> bool:
-        return any(form in data for form in forms)
+        return any(each in data for each in wanted)
 
     seq = 0
     while True:  # What is written meanwhile comes later in the ledger, and is searched too.
@@ -68,11 +69,17 @@ def erase(database: Database, text: str, *, dry_run: bool, for_a_team: bool) -> 
 
     if not dry_run:
         with database.write(*schemas) as sql:
-            if for_a_team or sql.value("SELECT 1 FROM cf_servers"):
-                data = {"fingerprint": Fingerprint.of(text)._asdict()}
+            has_synced = bool(sql.value("SELECT 1 FROM cf_servers"))
+            for form in sorted(forms) if for_a_team or has_synced else ():
+                data = {"fingerprint": Fingerprint.of(form)._asdict()}
                 ledger.put(sql, Entry(uuid.uuid4().hex[:20], "erasure", data=data))
-        wiping.wipe(database, *schemas)  # Even if nothing was found: it may have been deleted.
+            set_meta(sql, WIPE_IS_DUE, 1)  # Even if nothing was found: it may have been deleted.
+        wiping.wipe_if_due(database, *schemas)
         report.warnings = _remains(database, text)
+        if has_synced and not for_a_team:
+            report.warnings.append(
+                "The erasure has not reached the team yet. Run `claude-flow agent memory sync URL`."
+            )
     return report
 
 

@@ -19,7 +19,16 @@ from claude_flow.memory.scrub import digest
 from claude_flow.memory.sqlite.connection import Sql
 
 _COUNTERS = ("runs", "helped", "misled")
-_BOOKKEEPING = {"fixed", "key", "marks", "merged", "taught_by", "updated_at", "verbatim"}
+_BOOKKEEPING = {
+    "fixed",
+    "key",
+    "marks",
+    "merged",
+    "misled_when_approved",
+    "taught_by",
+    "updated_at",
+    "verbatim",
+}
 _LARGEST_COUNT = 2**62 - 1
 
 

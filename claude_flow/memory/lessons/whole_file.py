@@ -40,7 +40,8 @@ class WholeFile(LessonFile):
     def erase(self, text: str, *, dry_run: bool = False) -> "Erasure":
         """Remove every lesson, rule, note and run that holds a text, down to the file's bytes.
 
-        With a team's address set, it then syncs, so that the server and other copies follow.
+        With a team's address set, it first pulls, so that it lists the team's records too. It then
+        syncs, so that the server and other copies follow.
 
         Args:
             text: What to look for, in any letter case.
@@ -50,7 +51,10 @@ class WholeFile(LessonFile):
 
         checks.text("text", text), checks.flag("dry_run", dry_run)
         url = _settings().team_url()
+        unseen = url and self._try_to_pull(url)
         report = erase(self._database, text, dry_run=dry_run, for_a_team=bool(url))
+        if unseen and dry_run:
+            report.warnings.append(f"The team may have more records that hold it. {unseen}")
         if url and not dry_run and (problem := self._try_to_sync(url)):
             report.warnings.append(f"The erasure has not reached the team yet. {problem}")
         for warning in report.warnings:
@@ -74,6 +78,15 @@ class WholeFile(LessonFile):
             )
         asked = _settings().sync_unscrubbed if unscrubbed is None else unscrubbed
         return sync(self._database, url, unscrubbed=checks.flag("unscrubbed", asked))
+
+    def _try_to_pull(self, url: str) -> str | None:
+        from claude_flow.memory.sync.starting import sync
+
+        try:
+            sync(self._database, url, unscrubbed=False, push=False)
+        except (SyncError, InvalidInputError) as error:
+            return str(error)
+        return None
 
     def _try_to_sync(self, url: str) -> str | None:
         try:

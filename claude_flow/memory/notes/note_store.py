@@ -165,7 +165,8 @@ def counts(sql: Sql) -> dict[str, int]:
 
 
 def _entry(row: Sequence[Any]) -> MemoryEntry:
-    fields = dict(zip(_FIELDS, row, strict=True))
+    cells = (cell.decode(errors="replace") if isinstance(cell, bytes) else cell for cell in row)
+    fields: dict[str, Any] = dict(zip(_FIELDS, cells, strict=True))
     try:
         metadata = json.loads(fields["metadata"])
     except (ValueError, RecursionError):

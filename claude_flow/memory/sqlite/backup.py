@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
-from claude_flow._files import drafting, is_writable
+from claude_flow._files import drafting, is_database, is_writable
 from claude_flow.errors import InvalidInputError, StoreError
 from claude_flow.memory.sqlite.connection import WAIT_SECONDS, Sql, connect, connect_read_only
 from claude_flow.memory.sqlite.database import Database
@@ -40,6 +40,7 @@ def restore(database: Database, file: Path, *schemas: Schema) -> Path | None:
     with closing(_checked(file, schemas)) as source, database.exclusive():
         if had_a_file:
             _keep(database, kept)
+        # Again, because it creates the file if a damaged one has been moved aside.
         with database.exclusive(), database.connection() as target:
             target.execute("PRAGMA journal_mode = WAL").fetchall()
             _copy(source, target)
@@ -66,6 +67,8 @@ def _check_target(target: Path, database: Path) -> None:
         raise InvalidInputError(f"{target} is the database itself. Back up to another file.")
     if str(target) == "-" or (target.exists() and not target.is_file()):
         raise InvalidInputError(f"{target} is not a regular file. Back up to one.")
+    if target.is_file() and target.stat().st_size and not is_database(target):
+        raise InvalidInputError(f"{target} is not an earlier backup. Back up to another file.")
     if beside(target, "-wal").exists():
         raise InvalidInputError(f"{target} is a database in use. Back up to another file.")
 

@@ -11,7 +11,7 @@ DEFAULT_PROJECT = "default"
 _LONGEST_PROJECT = 200
 _URL = re.compile(
     r"(?is)postgres(?:ql)?(?:\+\w+)?://(?:(?P<login>[^/@]*)@)?"
-    r"(?P<place>[^?@]*)(?:\?(?P<parameters>[^@]*))?"
+    r"(?P<place>[^?@=]*)(?:\?(?P<parameters>[^?@;]*))?"
 )
 _PORT_IS_NO_NUMBER = re.compile(r"[^/\[]*:[^/,]*[^\d/,]")
 
@@ -46,7 +46,7 @@ def parse(url: str) -> Address:
     secrets = [(login or "").partition(":")[2]]
     for parameter in filter(None, (found["parameters"] or "").split("&")):
         name, _, value = parameter.partition("=")
-        secrets += [value] if name.endswith("password") else []
+        secrets += [value] if name.lower().endswith("password") else []
         if name == "project":
             project = unquote(value)
         else:

@@ -2,7 +2,8 @@
 
 Its author erased the records in one file, and those deletions travel as events. That leaves earlier
 versions on the server, and records that other copies have not sent. Both searches go by the text's
-fingerprint, and note how far they have got.
+fingerprint, and note how far they have got in the erasure's ledger entry: `searched` is the last
+`seq` searched here, or None once all have been, and `server N` is the last searched on that server.
 """
 
 import json
@@ -22,18 +23,23 @@ _ID_FIELDS = {"lesson": "id", "note": "uid", "run": "task_id"}
 _NOT_TEXT = ("kind", "version", "counted", "standing")
 
 
-def search_own_records(database: Database) -> None:
-    """For each erasure that has come, search the records that were here before it."""
+def search_own_records(database: Database) -> int:
+    """For each erasure that has come, search what was here before it, or changed here since.
+
+    Returns how many records it erased.
+    """
+    erased = 0
     while True:
         with database.read(LESSONS, NOTES) as sql:
             waiting = "kind = 'erasure' AND json_extract(data, '$.searched') IS NOT NULL LIMIT 1"
             if not (erasure := next(iter(list(ledger.select(sql, waiting))), None)):
-                return
-            earlier = "seq > ? AND seq < ? AND origin IS NOT ? ORDER BY seq LIMIT ?"
-            bounds = erasure.data["searched"], erasure.seq, erasure.origin, PAGE_EVENTS
-            page = list(ledger.select(sql, earlier, *bounds))
+                return erased
+            unsearched = "seq > ? AND (seq < ? OR origin IS NULL) ORDER BY seq LIMIT ?"
+            bounds = erasure.data["searched"], erasure.seq, PAGE_EVENTS
+            page = list(ledger.select(sql, unsearched, *bounds))
             holds = Fingerprint(**erasure.data["fingerprint"]).is_in
             found = [entry.key for entry, _ in erasing.holding(sql, page, holds)]
+        erased += len(found)
         with database.write(LESSONS, NOTES) as sql:
             for key in found:
                 erasing.remove(sql, key)

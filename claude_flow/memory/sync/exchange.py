@@ -7,14 +7,13 @@ import time
 
 from claude_flow.memory.changes import ledger, lines, merging, records
 from claude_flow.memory.changes.ledger import Entry
-from claude_flow.memory.changes.merging import WIPE_IS_DUE, Source
+from claude_flow.memory.changes.merging import Source
 from claude_flow.memory.erasure import wiping
 from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.notes.tables import NOTES
 from claude_flow.memory.scrub import digest, scrub
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.sqlite.database import Database
-from claude_flow.memory.sqlite.schema import get_meta
 from claude_flow.memory.sync import erasures, progress
 from claude_flow.memory.sync.address import Address
 from claude_flow.memory.sync.progress import Progress
@@ -31,21 +30,22 @@ from claude_flow.memory.sync.server import (
 
 _MOST_WARNINGS = 5
 _PAUSE_SECONDS = 0.01  # Between full pages, so that other writers get the file.
+_GENERATION = "PRAGMA schema_version"  # A restore raises it, even if the cursors stay the same.
 log = logging.getLogger("claude_flow")
 
 
-def sync(database: Database, address: Address, *, unscrubbed: bool) -> SyncReport:
+def sync(database: Database, address: Address, *, unscrubbed: bool, push: bool) -> SyncReport:
     with connect(address) as server:
         exchange = _Exchange(database, server, address, unscrubbed)
         while exchange.pull_page():
             pass
-        erasures.search_own_records(database)
-        while server.is_writable and exchange.push_page():
+        if erased := erasures.search_own_records(database):
+            exchange.warn(
+                f"A teammate has erased a text. Records here that held it went too: {erased}."
+            )
+        while push and server.is_writable and exchange.push_page():
             pass
-    with database.read(LESSONS, NOTES) as sql:
-        is_due = get_meta(sql, WIPE_IS_DUE)
-    if is_due:
-        wiping.wipe(database, LESSONS, NOTES)
+    wiping.wipe_if_due(database, LESSONS, NOTES)
     return exchange.report
 
 
@@ -82,6 +82,7 @@ class _Exchange:
         with self._database.read(LESSONS, NOTES) as sql:
             entries = ledger.since(sql, getattr(now, cursor), PAGE_EVENTS)
             events, last = self._outgoing(sql, entries, now.id)
+            generation = sql.value(_GENERATION)
         if not last:
             return False
         for entry in entries:
@@ -90,7 +91,7 @@ class _Exchange:
                 erasures.search_server(self._database, self._server, entry.key, now.id)
         pushed = self._server.push(events) if events else None
         with self._database.write(LESSONS, NOTES) as sql:
-            if not self._is_current(sql, now, cursor):
+            if not self._is_current(sql, now, cursor) or sql.value(_GENERATION) != generation:
                 return True
             progress.advance(sql, now.id, "pushed", last)
             progress.advance(sql, now.id, cursor, last)
@@ -107,7 +108,7 @@ class _Exchange:
         if known and self._server.holds(Anchor(known.anchor, known.nonce)):
             return known
         if known:
-            self._warn(
+            self.warn(
                 f"{self.report.server} has lost events, as after a restore from a backup. "
                 "All that this copy holds is being exchanged with it again."
             )
@@ -132,7 +133,7 @@ class _Exchange:
         except (ValueError, RecursionError) as error:
             problem = f"it is malformed: {str(error)[:200].rstrip('.')}"
         self.report.set_aside += 1
-        self._warn(f"Event {event.seq} on {self.report.server} was set aside, because {problem}.")
+        self.warn(f"Event {event.seq} on {self.report.server} was set aside, because {problem}.")
         return None
 
     def _outgoing(self, sql: Sql, entries: list[Entry], server: int) -> tuple[list[Outgoing], int]:
@@ -163,12 +164,12 @@ class _Exchange:
                 # Other programs write here too, and they may not scrub.
                 record |= lines.cleaned(entry.kind, record, scrubbing=True)
         except ValueError as error:
-            self._warn(f"The {entry.kind} {entry.id} was not sent: {error}")
+            self.warn(f"The {entry.kind} {entry.id} was not sent: {error}")
             return None
         line = lines.write(entry, record)
         return json.dumps(line, default=str) if line else None
 
-    def _warn(self, message: str) -> None:
+    def warn(self, message: str) -> None:
         if len(self.report.warnings) < _MOST_WARNINGS:
             self.report.warnings.append(message)
             log.warning("%s", message)

@@ -121,7 +121,8 @@ class Server:
         """The next page of events."""
         rows = self._connection.execute(
             """SELECT seq, nonce, format, author, body FROM (
-                SELECT *, sum(octet_length(body)) OVER (ORDER BY seq) - octet_length(body) AS before
+                SELECT *, sum(octet_length(body)) OVER (
+                    ORDER BY seq ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS before
                 FROM (SELECT * FROM claude_flow_events WHERE project = %s AND seq > %s
                     ORDER BY seq LIMIT %s) AS next) AS sized
             WHERE coalesce(before, 0) < %s ORDER BY seq""",

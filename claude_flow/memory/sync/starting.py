@@ -9,10 +9,10 @@ from claude_flow.memory.sync.address import parse
 from claude_flow.memory.sync.report import SyncReport
 
 
-def sync(database: Database, url: str, *, unscrubbed: bool) -> SyncReport:
+def sync(database: Database, url: str, *, unscrubbed: bool, push: bool = True) -> SyncReport:
     address = parse(url)
     if not find_spec("psycopg"):
         raise SyncError("Sync needs the `postgres` extra: install claude-flow with [postgres].")
     with no_fork():
         from claude_flow.memory.sync import exchange
-    return exchange.sync(database, address, unscrubbed=unscrubbed)
+    return exchange.sync(database, address, unscrubbed=unscrubbed, push=push)

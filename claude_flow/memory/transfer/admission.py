@@ -7,7 +7,7 @@ from typing import NamedTuple
 from claude_flow.memory.changes import ledger, merging
 from claude_flow.memory.changes.lines import CountLine, LessonLine, Line, LinkLine, NoteLine
 from claude_flow.memory.changes.merging import Source
-from claude_flow.memory.lessons import lesson_store, rules, tally
+from claude_flow.memory.lessons import lesson_store, tally
 from claude_flow.memory.lessons.lesson import Lesson
 from claude_flow.memory.notes import note_store
 from claude_flow.memory.scrub import digest, scrub
@@ -83,11 +83,6 @@ class Admission:
             if not (is_later or was_edited):
                 return "skipped"
             line, known = _as_proposal(line), None  # A rule in force stays so.
-        if arriving.kind == "rule" and not known:
-            twin = rules.find(sql, *map(arriving.text, ("content", "domain", "agent")))
-            if twin:
-                self._new_ids.setdefault(ledger.key_of("lesson", line.id), twin.id)
-                return "skipped"
         # A file's word is not enough to make its text an instruction, or one of the model's turns.
         if arriving.tier in (*_IN_FORCE, "person", "check") and not _is_approved_as(
             known, arriving
@@ -99,13 +94,9 @@ class Admission:
         outcome = merging.merge(sql, line, Source())
         if outcome == "added":
             return f"{arriving.kind}s"
-        return (
-            outcome
-            if outcome == "updated"
-            else "conflicts"
-            if was_edited and differs
-            else "skipped"
-        )
+        if outcome == "updated":
+            return outcome
+        return "conflicts" if was_edited and differs else "skipped"
 
 
 def _note(sql: Sql, line: NoteLine, was_edited: bool) -> str:
