@@ -8,7 +8,7 @@ from dataclasses import replace
 import pytest
 from filelock import FileLock, Timeout
 
-from claude_flow import MemoryStore, ReasoningBank, StoreError, export_memory
+from claude_flow import MemoryStore, ReasoningBank, StoreError, export_memory, import_memory
 from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.sqlite.database import Database
 from tests.support import ROOT, fill, python, query
@@ -188,3 +188,16 @@ def test_a_format_2_file_opens_whole_and_keeps_its_deletions(project):
     export_memory("out", "old.db")
     assert [query("old.db", f"SELECT * FROM {table}") for table in tables] == before
     assert (project / "out").read_text().count('"kind": "deletion"') == 1
+
+
+def test_a_format_3_file_and_an_export_of_version_2_hold_the_same(project):
+    with closing(sqlite3.connect(project / "old.db")) as old:
+        old.executescript((ROOT / "tests/data/format-3.sql").read_text())
+    import_memory(ROOT / "tests/data/export-2.jsonl", "new.db")
+    for path in ("old.db", "new.db"):
+        [lesson] = ReasoningBank(path).retrieve("Rotate the logs")
+        assert (lesson.content, lesson.helped) == ("Use logrotate", 1)
+        assert ReasoningBank(path).list(kind="rule")[0].content == "Use tabs"
+        assert MemoryStore(path).search("note")[0].metadata == {"size": 1}
+        export_memory("out", path)
+        assert (project / "out").read_text().count('"kind": "deletion"') == 1
