@@ -1,5 +1,6 @@
 """Writers that die by SIGKILL: at a random time, and at a random statement of a long job."""
 
+import math
 import random
 import signal
 import time
@@ -28,6 +29,8 @@ for n in itertools.count():
 FUSED = """
 import itertools, os, sqlite3, sys
 from claude_flow import ReasoningBank, import_memory
+from claude_flow.memory.sqlite import database
+database.TURN_SECONDS = float(sys.argv[2])
 statements, connect = itertools.count(), sqlite3.connect
 def burn(statement):
     if next(statements) == int(sys.argv[1]):
@@ -89,24 +92,42 @@ def test_a_kill_at_any_time_loses_nothing_acknowledged(bank, notes, job, seed):
     assert uses == ROWS or (undone and uses == 0)
 
 
+def run_until(job, fuse, turn_seconds=math.inf):
+    """Its output and status. It is killed at statement number `fuse`, if it gets that far."""
+    with python(FUSED % JOBS[job], str(fuse), str(turn_seconds)) as process:
+        return process.stdout.read(), process.wait()
+
+
 @pytest.mark.parametrize("job", ["migrate", "import", "consolidate"])
-def test_a_kill_inside_a_long_job_leaves_it_undone_and_repeatable(bank, job):
+def test_a_kill_inside_a_job_of_one_turn_leaves_it_undone_and_repeatable(bank, job):
     def contents():
         return [query(bank.path, f"SELECT * FROM {name}") for name in ("patterns", "sqlite_master")]
 
-    def run(fuse):
-        with python(FUSED % JOBS[job], str(fuse)) as process:
-            return process.stdout.read(), process.wait()
-
     prepare(bank, job)
     before, original = contents(), bank.path.read_bytes()
-    statements, _ = run(fuse=-1)
+    statements, _ = run_until(job, fuse=-1)
     finished = indexed(bank)
     bank.path.write_bytes(original)
 
     for fuse in random.Random(job).sample(range(int(statements)), 4):
-        assert run(fuse) == ("", -signal.SIGKILL)
+        assert run_until(job, fuse) == ("", -signal.SIGKILL)
         assert query(bank.path, "PRAGMA integrity_check") == [("ok",)]
         assert contents() == before
-    assert run(fuse=-1)[1] == 0
+    assert run_until(job, fuse=-1)[1] == 0
     assert len(bank.list(limit=10**6)) == indexed(bank) == finished
+
+
+@pytest.mark.parametrize("job", ["migrate", "import", "consolidate"])
+def test_a_job_killed_after_some_of_its_turns_is_finished_by_running_it_again(bank, job):
+    prepare(bank, job)
+    original = bank.path.read_bytes()
+    statements, _ = run_until(job, fuse=-1)
+    finished = indexed(bank)
+    bank.path.write_bytes(original)
+
+    assert run_until(job, int(statements) // 2, turn_seconds=0.05) == ("", -signal.SIGKILL)
+    assert query(bank.path, "PRAGMA integrity_check") == [("ok",)]
+    assert run_until(job, fuse=-1)[1] == 0
+    lessons = bank.list(limit=10**6)
+    assert len(lessons) == indexed(bank) == finished
+    assert sum(lesson.usage_count for lesson in lessons) == ROWS

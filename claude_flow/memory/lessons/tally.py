@@ -9,7 +9,7 @@ import json
 import uuid
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from claude_flow.memory.changes import ledger
 from claude_flow.memory.changes.ledger import Entry, Sighting
@@ -47,6 +47,12 @@ def counts_of(lesson: Lesson) -> Counter[str]:
     return +Counter(
         {name: lesson.number(name) for name in _COUNTERS} | {"used": lesson.usage_count}
     )
+
+
+def in_fixed_form(data: dict[str, Any]) -> dict[str, Any]:
+    """Counts last, and none that is zero: copies that agree can differ in both, by their past."""
+    rest = {name: value for name, value in data.items() if name not in _COUNTERS}
+    return rest | {name: data[name] for name in _COUNTERS if data.get(name, 0) != 0}
 
 
 def sighting(lesson: Lesson) -> Sighting:
