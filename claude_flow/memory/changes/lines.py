@@ -162,11 +162,11 @@ def write(entry: Entry, record: dict[str, Any] | None) -> dict[str, Any] | None:
     line = {"kind": entry.kind, **record, "version": str(entry.version)}
     if entry.kind != "lesson":
         return line
-    line["data"] = tally.in_fixed_form(record["data"])
     counted = tally.counts_of(Lesson(**record))
     counted.subtract(_base(entry))
     more = {name: number for name, number in sorted(counted.items()) if number}
-    return line | {"counted": more, "standing": tally.standing(entry)[:4]}
+    data = tally.in_fixed_form(record["data"])
+    return line | {"data": data, "counted": more, "standing": tally.standing(entry)[:4]}
 
 
 def parse(line: object, *, scrubbing: bool) -> Line:
