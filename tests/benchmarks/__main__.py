@@ -2,6 +2,7 @@
 
 import argparse
 import compileall
+import logging
 import os
 import subprocess
 from pathlib import Path
@@ -31,6 +32,7 @@ parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS
 parser.add_argument("--chart", type=Path, help="write an SVG chart here")
 arguments = parser.parse_args()
 
+logging.getLogger("claude_flow").setLevel(logging.ERROR)  # The data holds addresses to scrub.
 prepare()
 if not (cache_dir() / "node_modules/ulid").exists():  # agentic-flow's own consolidation needs it.
     subprocess.run(["npm", "install", "--no-save", "--prefix", cache_dir(), "ulid@3"], check=True)
