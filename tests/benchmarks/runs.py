@@ -204,7 +204,9 @@ def beside_the_release(bench, env):
             for task in bench.queries[: SLOW_ROUNDS + 1]
         ]
         ours, theirs = medians(samples[1:])
-        bench.compare(f"One run from our CLI, memory {state}", ours, "release", theirs, at_most=1)
+        bench.compare(
+            f"One run from our CLI, memory {state}", ours, "the first release", theirs, at_most=1
+        )
 
 
 def while_waiting(bench, env, seconds=5):
