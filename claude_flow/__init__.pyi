@@ -43,3 +43,5 @@ from .settings.config import ProviderConfig as ProviderConfig
 from .settings.manager import ProviderManager as ProviderManager
 from .settings.manager import create_provider_manager as create_provider_manager
 from .settings.manager import createProviderManager as createProviderManager
+from .workspace.history import Undone as Undone
+from .workspace.history import undo as undo

@@ -11,6 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
+import platformdirs
+
 from claude_flow.errors import InvalidInputError
 
 StrPath = str | os.PathLike[str]
@@ -22,9 +24,15 @@ def cache_dir() -> Path:
     """Where agentic-flow and the embedding model are kept."""
     if chosen := os.environ.get("CLAUDE_FLOW_CACHE_DIR"):
         return Path(chosen).expanduser().absolute()
-    import platformdirs
-
     return platformdirs.user_cache_path("claude-flow")
+
+
+def state_dir() -> Path:
+    """Where journals and approvals are kept. Only its owner can read it."""
+    chosen = os.environ.get("CLAUDE_FLOW_STATE_DIR")
+    folder = Path(chosen).expanduser() if chosen else platformdirs.user_state_path("claude-flow")
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    return folder.absolute()
 
 
 def model_dir() -> Path:

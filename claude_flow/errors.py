@@ -34,6 +34,7 @@ ErrorKind = Literal[
     "store",
     "timeout",
     "verifier_error",
+    "workspace",
 ]
 
 

@@ -1,8 +1,9 @@
 """The options of a run."""
 
+import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -27,6 +28,8 @@ from claude_flow.process.runners import split_command
 from claude_flow.result import AgentExecutionResult
 
 MAX_TASK_BYTES = 10 * 2**20
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
+_SHELL_SYNTAX = re.compile(r"&&|\|\||;(?!\S)|(?<!\S)(?:[|&<]|\d?>)|\A\w+=")
 
 Provider = Literal["anthropic", "openai", "openrouter", "gemini", "ollama", "onnx"]
 OutputFormat = Literal["text", "json", "markdown"]
@@ -69,6 +72,37 @@ Confidence = Annotated[StrictFloat, Field(ge=0, le=1)]
 _INSTANCE = GetPydanticSchema(lambda kind, _: core_schema.is_instance_schema(kind))
 
 Verifier = Callable[[AgentExecutionResult], Verdict | Awaitable[Verdict]]
+Check = Verifier | list[str]
+"""A function, or a command's arguments."""
+_Command = str | Path | Sequence[str | Path]
+Texts = list[Annotated[str, BeforeValidator(_path_as_text), BeforeValidator(_path)]]
+
+
+def _are_several(verify: Any) -> bool:
+    """A list of plain words is one command. `["pytest -q", "ruff check"]` is two."""
+    if not isinstance(verify, list | tuple) or not verify:
+        return False
+    if not all(isinstance(each, str | Path) for each in verify):
+        return True
+    return " " in str(verify[0]) and "/" not in str(verify[0]).partition(" ")[0]
+
+
+def parse_check(check: Any) -> Any:
+    if callable(check):
+        return check
+    try:
+        args = split_command(check)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"must be a function or a command ({error})") from None
+    if not "".join(args).strip() or "\0" in "".join(args):
+        raise ValueError("must be a function or a command")
+    unquoted = _QUOTED.sub("x", check) if isinstance(check, str) and args != [check] else ""
+    if found := _SHELL_SYNTAX.search(unquoted):
+        raise ValueError(
+            f"runs without a shell, so `{found[0].strip()}` would be an argument. For several "
+            "checks, repeat --verify or pass a list of commands. For a shell, use sh -c '...'"
+        )
+    return args
 
 
 class AgentExecutionOptions(Model):
@@ -79,15 +113,20 @@ class AgentExecutionOptions(Model):
     agent: Annotated[Name, BeforeValidator(_path_as_text)]
     task: str
     context: str | None = None
-    files: list[Annotated[str, BeforeValidator(_path_as_text), BeforeValidator(_path)]] = Field(
-        default_factory=list
-    )
+    files: Texts = Field(default_factory=list)
     instructions: str | None = None
     follow: Annotated[AgentExecutionResult, _INSTANCE] | None = None
     output_type: Any = None
     tools: list[Callable[..., object]] = Field(default_factory=list)
     max_turns: Annotated[Count, Field(le=1000)] = 25
     workspace: Annotated[str | Path | None, BeforeValidator(_path)] = None
+    protect: Texts = Field(default_factory=list)
+    allow_edit: Texts = Field(default_factory=list)
+    sandbox: StrictBool = True
+    allow_read: Texts = Field(default_factory=list)
+    allow_write: Texts = Field(default_factory=list)
+    allow_env: Texts = Field(default_factory=list)
+    allow_network: StrictBool = False
     max_cost: Annotated[StrictFloat, Field(ge=0)] | None = None
     provider: Provider | None = None
     model: Name | None = None
@@ -111,12 +150,19 @@ class AgentExecutionOptions(Model):
     memory_reflect: StrictBool = False
     memory_scrub: StrictBool | None = None
 
-    verify: Verifier | str | list[str] | None = None
+    verify: Check | str | list[Check] | None = None
+    check_timeout: Annotated[StrictFloat, Field(gt=0)] | None = None
     attempts: Annotated[Count, Field(le=100)] = 1
 
     if TYPE_CHECKING:  # `Model` answers to these names at run time.
         outputType = output_type
         maxTurns = max_turns
+        allowEdit = allow_edit
+        allowRead = allow_read
+        allowWrite = allow_write
+        allowEnv = allow_env
+        allowNetwork = allow_network
+        checkTimeout = check_timeout
         maxCost = max_cost
         baseUrl = base_url
         maxTokens = max_tokens
@@ -132,6 +178,12 @@ class AgentExecutionOptions(Model):
         memoryTaskId = memory_task_id
         memoryReflect = memory_reflect
         memoryScrub = memory_scrub
+
+    @property
+    def checks(self) -> list[Check]:
+        """Each check, whether `verify` is one or a list of them."""
+        verify: Any = self.verify
+        return [] if not verify else verify if _are_several(verify) else [verify]
 
     @field_validator("task", "context", "instructions")
     @classmethod
@@ -149,15 +201,24 @@ class AgentExecutionOptions(Model):
     @field_validator("verify", mode="plain")
     @classmethod
     def _usable_verifier(cls, verify: Any) -> Any:
-        if verify is None or callable(verify):
-            return verify
-        try:
-            args = split_command(verify)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"must be a function or a command ({error})") from None
-        if not "".join(args).strip() or "\0" in "".join(args):
-            raise ValueError("must be a function or a command")
-        return args
+        if _are_several(verify):
+            return list(map(parse_check, verify))
+        return None if verify is None else parse_check(verify)
+
+    @field_validator("protect", "allow_edit")
+    @classmethod
+    def _usable_patterns(cls, patterns: list[str]) -> list[str]:
+        for each in patterns:
+            if ".." in each.split("/") or each[0] == "#" or each[-1] in "\\!":
+                raise ValueError(f"{each!r} is not a pattern inside the workspace")
+        return patterns
+
+    @model_validator(mode="after")
+    def _limits_have_a_workspace(self) -> Self:
+        names = ("protect", "allow_edit", "allow_read", "allow_write", "allow_env", "allow_network")
+        if self.workspace is None and (given := [name for name in names if getattr(self, name)]):
+            raise ValueError(f"{given[0]} has no effect without a workspace")
+        return self
 
     @model_validator(mode="before")
     @classmethod
@@ -181,6 +242,13 @@ class UntypedRunOptions(TypedDict, total=False):
     tools: Sequence[Callable[..., object]] | None
     max_turns: int | None
     workspace: str | Path | None
+    protect: Sequence[str] | None
+    allow_edit: Sequence[str | Path] | None
+    sandbox: bool | None
+    allow_read: Sequence[str | Path] | None
+    allow_write: Sequence[str | Path] | None
+    allow_env: Sequence[str] | None
+    allow_network: bool | None
     max_cost: float | None
     provider: Provider | None
     model: str | None
@@ -202,11 +270,18 @@ class UntypedRunOptions(TypedDict, total=False):
     memory_task_id: str | None
     memory_reflect: bool | None
     memory_scrub: bool | None
-    verify: Verifier | str | Path | Sequence[str | Path] | None
+    verify: Verifier | _Command | Sequence[Verifier | _Command] | None
+    check_timeout: float | None
     attempts: int | None
 
     outputType: Any
     maxTurns: int | None
+    allowEdit: Sequence[str | Path] | None
+    allowRead: Sequence[str | Path] | None
+    allowWrite: Sequence[str | Path] | None
+    allowEnv: Sequence[str] | None
+    allowNetwork: bool | None
+    checkTimeout: float | None
     maxCost: float | None
     baseUrl: str | None
     maxTokens: int | None

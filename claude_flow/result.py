@@ -57,6 +57,10 @@ class AgentExecutionResult(Model, Generic[Parsed]):
     warnings: list[str] = Field(default_factory=list)
     tool_calls: list[ToolCall] = Field(default_factory=list)
     changes: str = ""
+    patch: str | None = None
+    """Where the edits of a run that failed were saved, before they were undone."""
+    left_changed: list[str] = Field(default_factory=list)
+    """The files that a failed run could not put back. `warnings` says why."""
     parsed: Parsed | None = Field(default=None, exclude=True)
     prompt: str = Field(default="", exclude=True, repr=False)
     conversation: list[tuple[str, str]] = Field(default_factory=list, exclude=True, repr=False)
@@ -77,6 +81,7 @@ class AgentExecutionResult(Model, Generic[Parsed]):
         errorKind = error_kind
         exitCode = exit_code
         toolCalls = tool_calls
+        leftChanged = left_changed
         retryAfter = retry_after
 
     def raise_for_error(self) -> Self:

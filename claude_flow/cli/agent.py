@@ -1,4 +1,4 @@
-"""`claude-flow agent run | batch | agents | info`."""
+"""`claude-flow agent run | batch | undo | agents | info`."""
 
 import sys
 from typing import TYPE_CHECKING, Any
@@ -31,6 +31,13 @@ def agent() -> None:
 @click.option("--retry", "--retry-on-error", "retry_on_error", is_flag=True, help="Retry outages.")
 @click.option("--max-cost", type=float, metavar="USD", help="The most that this run may cost.")
 @click.option("--workspace", metavar="DIR", help="Let the agent read and edit the files there.")
+@click.option("--protect", multiple=True, metavar="GLOB", help="Make these files read-only too.")
+@click.option("--allow-edit", multiple=True, metavar="GLOB", help="Let it edit protected files.")
+@click.option("--allow-read", multiple=True, metavar="PATH", help="Let the check read this.")
+@click.option("--allow-write", multiple=True, metavar="PATH", help="Let the check write here.")
+@click.option("--allow-env", multiple=True, metavar="NAME", help="Give the check this variable.")
+@click.option("--allow-network", is_flag=True, help="Let the check use the network.")
+@click.option("--no-sandbox", "sandbox", flag_value=False, default=None, help="Do not confine it.")
 @click.option("--max-turns", type=int, help="Calls of the model in one attempt. [25]")
 @click.option("--memory-task-id", help="An id for this run, for later feedback.")
 def run(task: str, quiet: bool, memory_backend: "Backend", **flags: Any) -> None:
@@ -54,6 +61,24 @@ def run(task: str, quiet: bool, memory_backend: "Backend", **flags: Any) -> None
 
 
 agent.add_command(batch)
+
+
+@agent.command()
+@click.option("--workspace", default=".", metavar="DIR", help="The folder that the run was given.")
+def undo(workspace: str) -> None:
+    """Put back the last run's edits, whether it finished or was killed."""
+    from claude_flow import undo
+
+    undone = undo(workspace)
+    lines = [f"Put back {name}" for name in undone.restored]
+    lines += [f"The edits are saved in {undone.patch}"] if undone.patch else []
+    terminal.report(
+        undone.to_dict(), *lines, *([] if lines or undone.left else ["Nothing to undo."])
+    )
+    for problem in undone.left:
+        terminal.warn(problem)
+    if undone.left:
+        sys.exit(1)
 
 
 @agent.command()

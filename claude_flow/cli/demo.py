@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -69,7 +70,8 @@ def demo(provider: str | None, model: str | None) -> None:
             if results[-1].error_kind not in (None, "verification"):
                 break
         else:
-            if not provider:  # A real model's code is run only when the user asks for that.
+            # A real model's code is run only when the user asks for that.
+            if not provider and shutil.which("git"):
                 results.append(_fix_a_test(Path(folder, "shop"), arguments))
     terminal.report(
         [result.to_dict() for result in results],
@@ -88,11 +90,12 @@ def _fix_a_test(project: Path, arguments: dict[str, Any]) -> "AgentExecutionResu
     for name, text in _PROJECT.items():
         (project / name).write_text(text)
     terminal.say(
-        "", f'▶ coder: "{_FIX}"', "  With a workspace, the agent edits files. pytest is the check."
+        "", f'▶ fixer: "{_FIX}"', "  With a workspace, the agent edits files. pytest is the check."
     )
     check = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
-    options = {"agent": "coder", "task": _FIX, "workspace": project, "verify": check, "attempts": 3}
-    return run_and_report(parse_options(options, {}), **arguments)
+    options = {"agent": "fixer", "task": _FIX, "workspace": project, "verify": check, "attempts": 3}
+    # The edit is our own script's, so it needs no sandbox.
+    return run_and_report(parse_options(options, {"sandbox": False}), **arguments)
 
 
 @contextmanager

@@ -15,8 +15,9 @@ from claude_flow.agentic_flow.access import PROVIDERS, find_access
 from claude_flow.agentic_flow.catalogue import Catalogue, explain_skipped
 from claude_flow.agentic_flow.client import AgenticFlow, parse
 from claude_flow.agentic_flow.reasoningbank import AgenticFlowBackend
+from claude_flow.checks.sandbox import launch
 from claude_flow.cli.commands import store_options
-from claude_flow.errors import ClaudeFlowError
+from claude_flow.errors import AgentError, ClaudeFlowError
 from claude_flow.executor.blocking import AgentExecutor
 from claude_flow.memory.lessons.backend import EmbeddedBackend
 from claude_flow.memory.lessons.bank import ReasoningBank
@@ -43,6 +44,7 @@ def examine(db: str | None) -> list[Finding]:
         "Node": lambda: ("ok", install.node_version(os.environ)),
         "agentic-flow": _agentic_flow,
         "A run": _a_run,
+        "Sandbox": _sandbox,
         "Memory": _memory,
         "agentic-flow backend": _backend,
         "Settings": _settings,
@@ -79,6 +81,16 @@ def _a_run() -> tuple[Status, str]:
                 {"agent": "coder", "task": "Hi", "provider": provider}
             ).raise_for_error()
     return "ok", "each provider's request reached a scripted model on loopback"
+
+
+def _sandbox() -> tuple[Status, str]:
+    """Only a workspace needs these, so their absence is no problem for anyone else."""
+    if not shutil.which("git"):
+        return "note", "a workspace needs git, which is not on PATH"
+    try:
+        return "ok", f"{launch.find().name} confines the checks of a workspace"
+    except AgentError as error:
+        return "note", str(error)
 
 
 def _memory() -> tuple[Status, str]:

@@ -32,7 +32,8 @@ _FLAGS = [
     click.option("--max-tokens", type=int, help="Longest answer, in tokens."),
     click.option("--format", "--output-format", "output_format", help="text, markdown or json."),
     click.option("--timeout", type=float, metavar="MS", help="Deadline for the run. [300000]"),
-    click.option("--verify", metavar="CMD", help="Judge the answer, which CMD gets on stdin."),
+    click.option("--verify", multiple=True, metavar="CMD", help="A check. Each one must pass."),
+    click.option("--check-timeout", type=float, metavar="MS", help="A check's own deadline."),
     click.option("--attempts", type=int, help="Tries at an answer that passes. [1]"),
     click.option("--enable-memory/--no-memory", default=None, help="Recall lessons, and learn."),
     click.option("--memory-db", "--db", "memory_database", metavar="PATH", help="The database."),
@@ -71,8 +72,8 @@ def to_options(flags: dict[str, Any]) -> dict[str, Any]:
         options["context"] = "\n\n".join(filter(None, [flags["context"], piped]))
     if schema := options.pop("schema"):
         options["output_type"] = _schema(schema)
-    if flags["verify"]:
-        _check_program(flags["verify"], Path(flags.get("workspace") or "."))
+    folder = Path(flags.get("workspace") or ".")
+    options["verify"] = [_command(each, folder) for each in flags["verify"]] or None
     return options
 
 
@@ -96,9 +97,13 @@ def _schema(path: Path) -> object:
     return JsonSchema(schema)
 
 
-def _check_program(command: str, folder: Path) -> None:
-    from claude_flow.process.runners import split_command
+def _command(command: str, folder: Path) -> list[str]:
+    from claude_flow.options import parse_check
 
-    program = split_command(command)[0]
-    if not shutil.which(folder.absolute() / program if os.sep in program else program):
-        raise InvalidInputError(f"--verify: there is no program {program!r}.")
+    try:
+        args: list[str] = parse_check(command)
+    except ValueError as error:
+        raise InvalidInputError(f"--verify {error}.") from None
+    if not shutil.which(folder.absolute() / args[0] if os.sep in args[0] else args[0]):
+        raise InvalidInputError(f"--verify: there is no program {args[0]!r}.")
+    return args

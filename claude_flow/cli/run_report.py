@@ -2,20 +2,22 @@
 
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from claude_flow._files import StrPath
 from claude_flow.agentic_flow.client import AgenticFlow
 from claude_flow.cli import terminal
 from claude_flow.cli.setup import ensure_installed
-from claude_flow.executor.job import Planner
+from claude_flow.executor.job import Planner, Step
 from claude_flow.executor.memory_switch import MemorySwitch
+from claude_flow.executor.reporting import NOTHING_CHANGED
 from claude_flow.executor.run import run
 from claude_flow.hooks import HookPayload, PreAgentExecute
 from claude_flow.memory.lessons.teaching import gist_of
 from claude_flow.options import AgentExecutionOptions, Backend
 from claude_flow.process.deadline import Cancellation
-from claude_flow.result import AgentExecutionResult
+from claude_flow.result import AgentExecutionResult, ToolCall
 from claude_flow.settings.manager import ProviderManager
 
 
@@ -34,6 +36,9 @@ def run_and_report(
     with terminal.Progress() as progress:
         view = _View(options, progress, quiet)
         job = Planner(flow, ProviderManager(settings), view, memory).plan(options)
+        job = replace(job, on_step=view.step)
+        if options.workspace and options.verify:
+            progress.start("Running the check")
         if job.target.provider == "onnx":
             ensure_installed("onnx")
         try:
@@ -54,17 +59,41 @@ class _View:
         self, options: AgentExecutionOptions, progress: terminal.Progress, quiet: bool
     ) -> None:
         self._options, self._progress, self._quiet = options, progress, quiet
-        self._last_written = ""
+        self._last_written, self._doing = "", "Starting"
 
     def trigger(self, event: str, payload: HookPayload) -> None:
         if not isinstance(payload, PreAgentExecute):
             return
+        self._progress.stop()
         if payload.memory_enabled:
             self._status(f"🧠 Retrieved {len(payload.memories)} relevant memories")
         for number, lesson in enumerate(payload.memories, 1):
             title = terminal.one_line(lesson.title)
             self._status(f"   Memory {number}: {title} (confidence: {lesson.confidence:.2f})")
-        self._progress.start(f"Running {payload.agent} on {payload.provider}")
+        self._doing = f"Running {payload.agent} on {payload.provider}"
+        self._progress.start(self._doing)
+
+    def step(self, step: Step) -> None:
+        self._progress.stop()
+        if isinstance(step, ToolCall):
+            arguments = terminal.one_line(" ".join(map(str, step.arguments.values())), 60)
+            line = f"🔧 {step.name} {arguments}".rstrip()
+            if step.error or step.name == "run_check":
+                line += (
+                    f" → {terminal.one_line(step.result.partition(chr(10))[0].rstrip(':'), 160)}"
+                )
+            self._status(line)
+        else:
+            why = gist_of(step.feedback) if self._options.workspace else step.feedback
+            line = (
+                "🔎 Before any edit: "
+                if step.attempt == 0
+                else f"🔁 Attempt {step.attempt} was rejected: "
+            )
+            self._status(
+                line + ("the check passes" if step.passed else terminal.one_line(why, 200))
+            )
+        self._progress.start(self._doing)
 
     def write(self, text: str) -> None:
         """A pipe gets the answer exactly; a terminal gets it without control codes."""
@@ -80,31 +109,31 @@ class _View:
             self.write(result.output)
         if self._last_written not in ("", "\n"):
             self.write("\n")
-        if result.changes:
-            self._status(result.changes.rstrip())
-            if not result.success:
-                terminal.note("The run failed, so its changes were undone.")
         if self._options.verbose and result.stderr:
             terminal.note(result.stderr)
         for warning in result.warnings:
             terminal.warn(warning)
-        if result.success:
+        if NOTHING_CHANGED in result.warnings:
+            self._status(f"➖ Nothing changed: the check passes as it is ({_figures(result)})")
+        elif result.success:
             self._status(f"✅ Task completed successfully ({_figures(result)})")
         else:
             terminal.note(f"❌ Task failed ({result.error_kind}): {result.error}")
         self._learned(result)
+        if result.left_changed:
+            terminal.note(
+                f"The run failed, and {', '.join(result.left_changed)} could not be put back."
+            )
+        elif result.changes and not result.success:
+            terminal.note("The run failed, so these changes were undone:")
+        if result.changes:
+            self._status(result.changes.rstrip("\n"))
 
     def _history(self, result: AgentExecutionResult) -> None:
-        for call in result.tool_calls:
-            arguments = terminal.one_line(" ".join(map(str, call.arguments.values())), 60)
-            self._status(f"🔧 {call.name} {arguments}{' (failed)' if call.error else ''}")
         if result.rules_used:
             self._status(f"📏 Sent {len(result.rules_used)} rules")
         if result.notes_used:
             self._status(f"📝 Used shared notes: {', '.join(map(str, result.notes_used))}")
-        for number, feedback in enumerate(result.rejections[: result.attempts - 1], 1):
-            why = gist_of(feedback) if self._options.workspace else feedback
-            self._status(f"🔁 Attempt {number} was rejected: {terminal.one_line(why, 200)}")
 
     def _learned(self, result: AgentExecutionResult) -> None:
         for lesson in result.lessons:

@@ -6,14 +6,17 @@ from typing import Any
 
 from claude_flow.agentic_flow.events import OnText, Reply
 from claude_flow.agentic_flow.request import Message, ToolResult
+from claude_flow.checks.judge import Verdict
 from claude_flow.errors import AgentError, Failure
 from claude_flow.executor.calls import ModelCalls
+from claude_flow.executor.forgetting import without_old_results
 from claude_flow.executor.interruption import Interruption
 from claude_flow.executor.job import Job
 from claude_flow.executor.json_answer import as_json
 from claude_flow.result import ToolCall
 
 INTERRUPTED = Failure("cancelled", "Interrupted.")
+_CAN_BE_REPEATED = ("read_file", "list_files", "search_files", "run_check")
 _REJECTIONS = ("empty", "invalid_output", "verification")
 
 
@@ -29,6 +32,8 @@ class Attempt:
     parsed: Any = None
     verified: bool | None = None
     """The check's verdict, if it gave one."""
+    is_idle: bool = False
+    """It passed only as it would have with no attempt at all."""
     tool_calls: Sequence[ToolCall] = ()
     warnings: Sequence[str] = ()
     turns: int = 0
@@ -40,7 +45,7 @@ class Attempt:
         return self.failure.message if self.failure and self.failure.kind in _REJECTIONS else None
 
 
-Check = Callable[[Attempt], tuple[bool, str]]
+Check = Callable[[Attempt], Verdict]
 
 
 def attempt(
@@ -97,6 +102,7 @@ def _converse(
             if stopped := calls.deadline.reached():
                 raise AgentError(calls.deadline.describe(stopped), stopped)
             done = job.toolbox.run(call, calls.deadline)
+            job.on_step(done)
             content = done.result or "(No output.)"  # Providers refuse an empty one.
             results.append(
                 {"id": call.id, "name": call.name, "content": content, "error": done.error}
@@ -104,13 +110,16 @@ def _converse(
             yield (now := replace(now, tool_calls=(*now.tool_calls, done)))
         asked: Message = {"role": "assistant", "content": reply.text, "turn": reply.last.turn}
         answered: Message = {"role": "user", "content": "", "results": results}
-        now = replace(now, messages=(*now.messages, asked, answered))
+        messages = [*now.messages, asked, answered]
+        if job.workspace:
+            messages = without_old_results(messages, _CAN_BE_REPEATED)
+        now = replace(now, messages=messages)
 
 
 def _ends_work_in_silence(job: Job, reply: Reply) -> bool:
     """A model that has changed files may have nothing more to say. The change is its answer."""
     is_silent = reply.failure and reply.failure.kind == "empty" and not reply.last.truncated
-    return bool(is_silent and job.workspace and job.workspace.journal.diff())
+    return bool(is_silent and job.workspace and job.workspace.has_changes)
 
 
 def _judge(job: Job, tried: Attempt, check: Check | None) -> Iterator[Attempt]:
@@ -119,6 +128,9 @@ def _judge(job: Job, tried: Attempt, check: Check | None) -> Iterator[Attempt]:
     if job.output_shape:
         yield (tried := replace(tried, parsed=job.output_shape.parse(tried.output)))
     if check:
-        passed, feedback = check(tried)
+        passed, feedback, is_idle = check(tried)
         rejection = Failure("verification", feedback or "The check rejected the answer.")
-        yield replace(tried, verified=passed, failure=None if passed else rejection)
+        verified = None if is_idle else passed
+        yield replace(
+            tried, verified=verified, is_idle=is_idle, failure=None if passed else rejection
+        )

@@ -15,7 +15,6 @@ from claude_flow.executor.job import Job
 from claude_flow.executor.json_answer import as_json
 from claude_flow.known_models import THINKING_MAX_TOKENS
 from claude_flow.process.deadline import Deadline
-from claude_flow.tools import workspace
 
 _CONSULTATION_TOKENS = 1024
 log = logging.getLogger("claude_flow")
@@ -24,9 +23,8 @@ log = logging.getLogger("claude_flow")
 class ModelCalls:
     """Each method raises `AgentError` if the budget leaves no room for its call."""
 
-    def __init__(self, job: Job, deadline: Deadline) -> None:
-        self.budget = Budget(job.target, job.config.optimization, job.options.max_cost)
-        self._job, self.deadline = job, deadline
+    def __init__(self, job: Job, budget: Budget, deadline: Deadline) -> None:
+        self._job, self.budget, self.deadline = job, budget, deadline
 
     def request(self, messages: Sequence[Message]) -> tuple[Request, list[str]]:
         """The run's options as a request, and a warning for each that had to give way."""
@@ -42,13 +40,12 @@ class ModelCalls:
                 f"{self.budget.cap_name} limits the answer to {request.max_tokens} tokens."
             )
         job = self._job
-        instructions = [options.instructions, workspace.INSTRUCTIONS if job.workspace else None]
         uses_tools = bool(job.toolbox.specs)
         request = replace(
             request,
             temperature=temperature,
             output_format="json" if job.wants_json else options.output_format,
-            instructions="\n\n".join(filter(None, instructions)) or None,
+            instructions=job.instructions or None,
             tools=job.toolbox.specs or None,
             output=job.output_shape.for_request(enforce=target.traits.enforces_schemas)
             if job.output_shape

@@ -1,11 +1,16 @@
 """A run's options, settled against the settings and the environment before anything starts."""
 
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from claude_flow.agentic_flow.access import PROVIDERS, Access, find_access
 from claude_flow.agentic_flow.client import AgenticFlow
 from claude_flow.agentic_flow.request import Message
+from claude_flow.checks.commands import Commands
+from claude_flow.checks.judge import Judge
+from claude_flow.checks.sandbox.policy import Grants
 from claude_flow.errors import Failure, InvalidInputError, SettingsError
 from claude_flow.executor.material import earlier_turns, material
 from claude_flow.executor.memory_switch import MemorySwitch, RunMemory
@@ -13,13 +18,29 @@ from claude_flow.executor.output_shape import OutputShape, shape_of
 from claude_flow.executor.pace import Pace
 from claude_flow.hooks import HooksManager
 from claude_flow.known_models import DEFAULT_MODELS, ONNX_MODEL, Traits, traits_of
+from claude_flow.memory.location import locate
 from claude_flow.options import AgentExecutionOptions
+from claude_flow.result import ToolCall
 from claude_flow.settings.config import ExecutionConfig
 from claude_flow.settings.manager import ProviderManager
-from claude_flow.tools.functions import Toolbox
-from claude_flow.tools.workspace import Workspace
+from claude_flow.tools import Toolbox
+from claude_flow.workspace.files import FileTools
+from claude_flow.workspace.folder import Workspace
 
 _NEED_NO_KEY = ("ollama", "onnx")
+_CHECKS_SHARE_OF_TIME = 1 / 4  # So that a run can outlast a check that hangs more than once.
+
+
+@dataclass(frozen=True)
+class Checked:
+    """The checks have judged an attempt or, with 0, the workspace as it was found."""
+
+    attempt: int
+    passed: bool
+    feedback: str
+
+
+Step = ToolCall | Checked
 
 
 @dataclass(frozen=True)
@@ -54,7 +75,14 @@ class Job:
     """The conversation that this run follows."""
     toolbox: Toolbox
     workspace: Workspace | None
+    files: FileTools | None
+    judge: Judge
     output_shape: OutputShape | None
+    instructions: str | None
+    """For the system prompt."""
+    subject: str
+    """What the memory knows this run by: the task, and how the check failed at the start."""
+    on_step: Callable[[Step], None] = lambda step: None
     pace: Pace | None = None
     """Shared by the runs of a batch."""
 
@@ -75,8 +103,10 @@ class Planner:
     def plan(self, options: AgentExecutionOptions, *, sticky: bool = True) -> Job:
         """With `sticky`, a job that turns memory on leaves it on for later ones."""
         config, target, problem = self._settle(options)
-        workspace = self._workspace(options)
-        toolbox = Toolbox([*options.tools, *(workspace.tools if workspace else ())])
+        workspace = self._workspace(options, config)
+        files = FileTools(workspace) if workspace else None
+        judge = Judge(options.checks, self._commands(options, workspace))
+        toolbox = Toolbox([*options.tools, *(files.tools if files else ()), *judge.tools])
         if toolbox.specs and target.provider == "onnx":
             raise InvalidInputError("tools: onnx cannot call tools.")
         shape = None if options.output_type is None else shape_of(options.output_type)
@@ -99,15 +129,59 @@ class Planner:
             earlier=earlier_turns(options.follow),
             toolbox=toolbox,
             workspace=workspace,
+            files=files,
+            judge=judge,
             output_shape=shape,
+            instructions=options.instructions,
+            subject=options.task,
         )
 
-    def _workspace(self, options: AgentExecutionOptions) -> Workspace | None:
+    def _workspace(
+        self, options: AgentExecutionOptions, config: ExecutionConfig
+    ) -> Workspace | None:
         if options.workspace is None:
             return None
-        if not (folder := self.flow.cwd / options.workspace).is_dir():
+        cwd = self.flow.cwd
+        if not (folder := cwd / options.workspace).is_dir():
             raise InvalidInputError(f"workspace: {folder} is not a folder.")
-        return Workspace(folder)
+        setting = config.reasoningbank.database
+        database = locate(options.memory_database, setting=setting, cwd=cwd, env=self.flow.env)
+        commands = [each for each in options.checks if not callable(each)]
+        root = folder.resolve()
+        return Workspace(
+            root,
+            commands if options.checks else None,
+            [_from_root(each, root) for each in options.protect],
+            [_from_root(each, root) for each in options.allow_edit],
+            withheld=[cwd / database, self.settings.path],
+        )
+
+    def _commands(self, options: AgentExecutionOptions, workspace: Workspace | None) -> Commands:
+        flow, limit = self.flow, options.check_timeout
+        if workspace is None:
+            return Commands(flow.env, flow.cwd, flow.runner, limit and limit / 1000)
+
+        def existing(option: str, names: list[str]) -> list[Path]:
+            paths = [(workspace.root / Path(name).expanduser()).resolve() for name in names]
+            if missing := [path for path in paths if not path.exists()]:
+                raise InvalidInputError(f"{option}: there is no {missing[0]}.")
+            return paths
+
+        grants = Grants(
+            existing("allow_read", options.allow_read),
+            existing("allow_write", options.allow_write),
+            options.allow_env,
+            options.allow_network,
+        )
+        seconds = (limit or options.timeout * _CHECKS_SHARE_OF_TIME) / 1000
+        return Commands(
+            flow.env,
+            workspace.root,
+            flow.runner,
+            seconds,
+            workspace,
+            grants if options.sandbox else None,
+        )
 
     def _settle(self, options: AgentExecutionOptions) -> tuple[ExecutionConfig, Target, str | None]:
         """The settings, the model, and any reason not to run. Raises for invalid options."""
@@ -170,3 +244,8 @@ class Planner:
         return find_access(
             provider, self.flow.env, saved_key, self.flow.cwd, url, self.flow.overrides
         )
+
+
+def _from_root(pattern: str, root: Path) -> str:
+    """A pattern may be given as a whole path."""
+    return pattern.replace(f"{root}/", "./", 1) if pattern.startswith(f"{root}/") else pattern

@@ -12,9 +12,9 @@ from claude_flow.result import AgentExecutionResult
 
 def material(options: AgentExecutionOptions, cwd: Path) -> str:
     """The context and the files, as they stand ahead of the task."""
-    sections = [_fenced("Context", options.context)] if options.context else []
+    sections = [fenced("Context", options.context)] if options.context else []
     for name in options.files:
-        sections.append(_fenced(f"File {name}", _read(cwd / name)))
+        sections.append(fenced(f"File {name}", _read(cwd / name)))
         if sum(map(len, sections)) > MAX_TASK_BYTES:
             raise InvalidInputError("context and files are together over the limit of 10 MB.")
     return "\n\n".join(sections)
@@ -44,7 +44,7 @@ def _read(path: Path) -> str:
     return text
 
 
-def _fenced(title: str, text: str) -> str:
+def fenced(title: str, text: str) -> str:
     """In a fence that nothing in the text can close."""
     fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{title}:\n{fence}\n{text.removesuffix(chr(10))}\n{fence}"

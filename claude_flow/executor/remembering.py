@@ -70,7 +70,7 @@ def recall(job: Job, deadline: Deadline) -> Recalled:
     k, floor = config.limits(options.memory_retrieval_k, options.memory_min_confidence)
     if k == 0:
         return Recalled()
-    file, task, domain = job.memory.file, options.task, options.memory_domain
+    file, task, domain = job.memory.file, job.subject, options.memory_domain
     stored_task = file.lessons.stored_task(task)
     lessons, notes, rules = list[Memory](), list[MemoryEntry](), Rules([])
     with _AsWarning("Recall", warnings):
@@ -122,7 +122,7 @@ def _learn(
         log.debug("%s: wrote %d lessons", job.task_id, len(learned.lessons))
         if config.keep_runs_days:
             memory.file.lessons.prune_runs(config.keep_runs_days)
-        if not options.memory_learning:
+        if not options.memory_learning or solution.is_idle:
             return Learning(warnings=warnings)
         warnings += _masked_corrections(run, memory)
         with _AsWarning("Writing notes", warnings):
@@ -169,12 +169,12 @@ def _trajectory(job: Job, recalled: Recalled, solution: Solution, duration: int)
         # After a rejection, text that never got a verdict is not what went wrong.
         answer = rejected[-1][0]
         error = rejected[-1][1] if failure.kind == "verification" else error
-    if job.workspace and (changes := job.workspace.journal.diff()):
+    if job.workspace and (changes := job.workspace.changes()):
         answer = account.CHANGE + changes
     facts = Trajectory(
         task_id=job.task_id,
         agent=options.agent,
-        task=options.task,
+        task=job.subject,
         domain=options.memory_domain,
         provider=job.target.provider,
         model=job.target.model,
@@ -189,7 +189,8 @@ def _trajectory(job: Job, recalled: Recalled, solution: Solution, duration: int)
         used=[each.id for each in (*recalled.prompt.lessons, *recalled.prompt.rules)],
     )
     truncated = bool(best and best.reply.last.truncated)
-    return teaching.assess(facts, truncated=truncated, learning=options.memory_learning)
+    learning = not solution.is_idle and options.memory_learning
+    return teaching.assess(facts, truncated=truncated, learning=learning)
 
 
 def _rejected(job: Job, recalled: Recalled, solution: Solution) -> list[tuple[str, str]]:

@@ -1,6 +1,6 @@
 """The records of a run's steps, put together as its result."""
 
-from collections.abc import Sequence
+import shlex
 
 from claude_flow._conversation import as_one_prompt
 from claude_flow.agentic_flow.access import redact
@@ -12,6 +12,8 @@ from claude_flow.executor.solve import Solution
 from claude_flow.memory.prompt import compose
 from claude_flow.result import AgentExecutionResult
 
+NOTHING_CHANGED = "Nothing changed, and the check passes without any change. Nothing was learned."
+
 
 def build_result(
     job: Job,
@@ -20,10 +22,11 @@ def build_result(
     learning: Learning,
     budget: Budget,
     duration: int,
-    more_warnings: Sequence[str] = (),
 ) -> AgentExecutionResult:
     best, failure = solution.best, solution.failure
     reply = solution.attempts[-1].reply if solution.attempts else Reply()
+    changes = job.workspace.changes() if job.workspace else ""
+    patch = job.workspace.undone.patch if job.workspace else None
     warnings = [
         job.target.access.warning,
         *recalled.warnings,
@@ -31,9 +34,16 @@ def build_result(
         budget.warning(),
         "The answer stopped at the token limit." if reply.last.truncated and not failure else None,
         *learning.warnings,
-        *more_warnings,
+        *(job.workspace.warnings if job.workspace else ()),
+        job.judge.advice() if failure and failure.kind == "verification" else None,
+        NOTHING_CHANGED if solution.is_idle else None,
     ]
     lead = "Verification failed: " if failure and failure.kind == "verification" else ""
+    saved = (
+        f"\nThe edits are saved. To have them anyway: git apply {shlex.quote(patch)}"
+        if patch
+        else ""
+    )
     output, sent = best.output if best else "", solution.attempts[-1].messages if best else []
     said = [each["content"] for each in sent if not ("results" in each or "turn" in each)]
     before = [each["content"] for each in job.earlier]
@@ -45,8 +55,12 @@ def build_result(
         prompt=as_one_prompt(said) if said else "",
         conversation=[*conversation, (compose(job.options.task, job.material), output)],
         tool_calls=[call for each in solution.attempts for call in each.tool_calls],
-        changes=job.workspace.journal.diff() if job.workspace else "",
-        error=lead + redact(failure.message, job.target.access.variables) if failure else None,
+        changes=changes,
+        patch=patch,
+        left_changed=job.workspace.left_changed if job.workspace else [],
+        error=lead + redact(failure.message, job.target.access.variables) + saved
+        if failure
+        else None,
         error_kind=failure.kind if failure else None,
         agent=job.options.agent,
         task=job.options.task,

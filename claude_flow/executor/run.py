@@ -3,23 +3,27 @@
 import logging
 import sys
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 
 from claude_flow._telemetry import span
 from claude_flow.agentic_flow.events import OnText
-from claude_flow.errors import Failure
-from claude_flow.executor import verify
+from claude_flow.checks.judge import Verdict
+from claude_flow.errors import AgentError, Failure
+from claude_flow.executor import briefing
 from claude_flow.executor.attempt import INTERRUPTED
+from claude_flow.executor.budget import Budget
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.interruption import Interruption
-from claude_flow.executor.job import Job
+from claude_flow.executor.job import Checked, Job
 from claude_flow.executor.remembering import Learning, Recalled, learn, recall
 from claude_flow.executor.reporting import build_result
 from claude_flow.executor.solve import Solution, solve
 from claude_flow.hooks import AgentExecuteError, PostAgentExecute, PreAgentExecute, trigger
+from claude_flow.memory.lessons.teaching import gist_of
 from claude_flow.process.deadline import Cancellation, Deadline
 from claude_flow.result import AgentExecutionResult
-from claude_flow.tools.workspace import Workspace
 
 _LAST_HOOK_SECONDS = 2
 log = logging.getLogger("claude_flow")
@@ -41,37 +45,67 @@ def _run(
     job: Job, cancel: Cancellation, on_text: OnText | None, interruption: Interruption
 ) -> AgentExecutionResult:
     deadline = Deadline(job.options.timeout / 1000, cancel)
-    calls = ModelCalls(job, deadline)
+    budget = Budget(job.target, job.config.optimization, job.options.max_cost)
     recalled, solution, learning = Recalled(), Solution(failure=INTERRUPTED), Learning()
-    left: list[str] = []  # A warning for each file that could not be put back.
 
-    def check(so_far: Solution) -> tuple[bool, str]:
-        candidate = build_result(
-            job, recalled, so_far, Learning(), calls.budget, _elapsed(deadline)
-        )
-        return verify.check(job, candidate, deadline)
+    def check(so_far: Solution) -> Verdict:
+        def candidate() -> AgentExecutionResult:
+            return build_result(job, recalled, so_far, Learning(), budget, _elapsed(deadline))
 
-    def undo_unless_solved(workspace: Workspace) -> None:
-        left.extend(workspace.journal.undo() if solution.failure else ())
+        return job.judge.verdict(candidate, so_far.attempts[-1].output)
 
-    with interruption, ExitStack() as stack:
-        if job.workspace:
-            stack.enter_context(job.workspace.turn(deadline))
-            stack.callback(undo_unless_solved, job.workspace)
-        recalled = recall(job, deadline)
-        if refusal := _announce(job, recalled, deadline) or job.refusal:
-            solution = Solution(failure=refusal)
-        else:
-            solution = solve(job, recalled.prompt, calls, check, on_text, interruption)
+    try:
+        with interruption, _opened(job, deadline) as job:
+            recalled = recall(job, deadline)
+            if refusal := _announce(job, recalled, deadline) or job.refusal:
+                solution = Solution(failure=refusal)
+            else:
+                calls = ModelCalls(job, budget, deadline)
+                solution = solve(job, recalled.prompt, calls, check, on_text, interruption)
+            if job.workspace:
+                job.workspace.keeps_edits = solution.failure is None
+    except AgentError as error:
+        solution = replace(solution, failure=error.failure)
+    if job.workspace and not (job.workspace.keeps_edits or solution.failure):
+        solution = replace(solution, failure=INTERRUPTED)
     duration = _elapsed(deadline)
     with interruption:
-        learning = learn(job, recalled, solution, calls, duration)
-    result = build_result(job, recalled, solution, learning, calls.budget, duration, left)
+        learning = learn(job, recalled, solution, ModelCalls(job, budget, deadline), duration)
+    result = build_result(job, recalled, solution, learning, budget, duration)
     with interruption:
         if failure := _conclude(job, result, cancel):
             log.warning("%s", failure.message)
             result.warnings.append(failure.message)
     return result
+
+
+@contextmanager
+def _opened(job: Job, deadline: Deadline) -> Iterator[Job]:
+    """With its turn in the workspace, and told what is there. Raises `AgentError` otherwise."""
+    if job.refusal:
+        yield job
+        return
+    with ExitStack() as stack:
+        if job.workspace:
+            stack.enter_context(job.workspace.opened(deadline))
+        first = stack.enter_context(job.judge.opened(deadline))
+        if first:
+            job.on_step(Checked(0, first.passed, first.feedback))
+        if job.workspace and job.files:
+            job.files.begin()
+            situation = briefing.situation(job.workspace, job.files, first)
+            failure = gist_of(first.feedback) if first and not first.passed else None
+            job = replace(
+                job,
+                instructions=_joined(job.instructions, briefing.instructions(job.workspace)),
+                material=_joined(job.material, situation),
+                subject=_joined(job.subject, failure),
+            )
+        yield job
+
+
+def _joined(*parts: str | None) -> str:
+    return "\n\n".join(filter(None, parts))
 
 
 def _announce(job: Job, recalled: Recalled, deadline: Deadline) -> Failure | None:

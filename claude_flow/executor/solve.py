@@ -7,11 +7,12 @@ from functools import partial
 
 from claude_flow.agentic_flow.events import OnText
 from claude_flow.agentic_flow.request import Message, assistant, user
+from claude_flow.checks.judge import Verdict
 from claude_flow.errors import Failure
 from claude_flow.executor.attempt import Attempt, attempt
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.interruption import Interruption
-from claude_flow.executor.job import Job
+from claude_flow.executor.job import Checked, Job
 from claude_flow.memory import prompt
 
 log = logging.getLogger("claude_flow")
@@ -40,6 +41,10 @@ class Solution:
         return [each.rejection for each in self.attempts if each.rejection]
 
     @property
+    def is_idle(self) -> bool:
+        return bool(self.attempts) and self.attempts[-1].is_idle
+
+    @property
     def was_checked(self) -> bool:
         return any(each.verified is not None for each in self.attempts)
 
@@ -48,7 +53,7 @@ def solve(
     job: Job,
     recalled: prompt.Recall,
     calls: ModelCalls,
-    check: Callable[[Solution], tuple[bool, str]],
+    check: Callable[[Solution], Verdict],
     on_text: OnText | None,
     interruption: Interruption,
 ) -> Solution:
@@ -57,7 +62,7 @@ def solve(
     is_final = options.attempts == 1 and not (job.wants_json or job.toolbox.specs)
     live = on_text if is_final else None
 
-    def check_after(earlier: Solution, latest: Attempt) -> tuple[bool, str]:
+    def check_after(earlier: Solution, latest: Attempt) -> Verdict:
         return check(earlier.after(latest))
 
     for number in range(1, options.attempts + 1):
@@ -70,6 +75,8 @@ def solve(
         log.debug("%s: attempt %d: %s", job.task_id, number, outcome)
         if not latest.rejection:
             break
+        if number < options.attempts:
+            job.on_step(Checked(number, False, latest.rejection))
     with interruption:
         if on_text and not live and solution.best and solution.best.output:
             on_text(solution.best.output)

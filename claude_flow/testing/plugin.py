@@ -1,11 +1,12 @@
 """pytest fixtures. They do nothing until a test asks for one."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pytest
 from pytest_subprocess import FakeProcess
 
+from claude_flow.errors import AgentError
 from claude_flow.testing import FakeAgent, ScriptedProvider
 
 
@@ -45,4 +46,16 @@ def _isolate(monkeypatch: pytest.MonkeyPatch, folder: Path) -> None:
     )
     monkeypatch.setattr("claude_flow.agentic_flow.retry.pause", lambda *_: None)
     monkeypatch.setenv("CLAUDE_FLOW_DB_PATH", str(folder / "memory.db"))
+    monkeypatch.setenv("CLAUDE_FLOW_STATE_DIR", str(folder / ".claude-flow-state"))
     monkeypatch.setenv("CLAUDE_FLOW_SEMANTIC", "0")
+
+    from claude_flow.checks.sandbox import launch
+
+    def if_there_is_one(find: Callable[[], launch.Sandbox] = launch.find) -> launch.Sandbox | None:
+        """A script's edits are the test's own, so they need no sandbox where there is none."""
+        try:
+            return find()
+        except AgentError:
+            return None
+
+    monkeypatch.setattr(launch, "find", if_there_is_one)

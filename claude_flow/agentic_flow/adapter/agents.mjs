@@ -4,6 +4,7 @@ import fs from 'node:fs';
 import { syncBuiltinESMExports } from 'node:module';
 import { homedir } from 'node:os';
 import { basename, dirname, join, resolve } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { tidy } from './agent_file.mjs';
 import { Failure } from './protocol.mjs';
 import { upstream } from './upstream.mjs';
@@ -24,6 +25,7 @@ fs.statSync = (path, ...rest) => (opened && !fs.existsSync(path) ? fs.lstatSync(
 syncBuiltinESMExports();
 
 const { listAgents } = await upstream.load('utils/agentLoader.js');
+const OUR_AGENTS = fileURLToPath(new URL('../../agents', import.meta.url));
 let packaged;
 
 /** From the working folder up to the repository's root or the home folder, then the user's own. */
@@ -47,7 +49,7 @@ function* sources(context) {
     const loaded = new Set(agents.map(({ filePath }) => filePath));
     yield { source: 'local', agents, skipped: files.filter((file) => !loaded.has(file)) };
   }
-  packaged ??= listAgents(join(upstream.root, '.claude', 'agents'));
+  packaged ??= [OUR_AGENTS, join(upstream.root, '.claude', 'agents')].flatMap((folder) => listAgents(folder));
   yield { source: 'package', agents: packaged, skipped: [] };
 }
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from claude_flow.memory.scrub import assignments, personal, shapes
 
-__all__ = ["digest", "scrub", "scrub_name"]
+__all__ = ["digest", "scrub", "scrub_name", "scrub_secrets"]
 
 _MAX_PASSES = 8  # Two are the rule. The limit keeps the time linear whatever the text.
 
@@ -17,11 +17,16 @@ def scrub(text: str) -> str:
     """Replace keys, tokens, passwords and personal data with labels such as `[EMAIL]`."""
     # A label changes what stands beside its neighbours, so a changed text is read again.
     for _ in range(_MAX_PASSES):
-        clean = personal.mask(assignments.mask(shapes.mask(text)))
+        clean = personal.mask(scrub_secrets(text))
         if clean == text:
             break
         text = clean
     return text
+
+
+def scrub_secrets(text: str) -> str:
+    """Replace keys, tokens and passwords, and leave personal data."""
+    return assignments.mask(shapes.mask(text))
 
 
 @lru_cache(maxsize=256)

@@ -1,0 +1,102 @@
+"""pytest's own account of a run. An exit code of 0 does not show that the failing tests now pass:
+the code under test could have skipped them, or ended the process."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+from xml.etree import ElementTree
+
+_MOST_NAMED = 5
+_NOISE = re.compile(
+    r"(?m)^(?:-+ generated xml file: .*|  File \".*/(?:_pytest|pluggy|pytest|bin)/.*\" *,.*)\n?"
+)
+
+
+class Case(NamedTuple):
+    file: str
+    name: str
+    outcome: str
+    """`passed`, `failed` or `skipped`."""
+    is_function: bool
+    """False for a doctest, and for a module that could not be collected."""
+
+    @property
+    def id(self) -> tuple[str, str]:
+        """Without its parameters, which may come from the code that is being changed."""
+        return self.file, self.name.partition("[")[0]
+
+
+def options(report: Path, seconds: float, ignored: Iterable[Path] = ()) -> str:
+    """For `PYTEST_ADDOPTS`, which reaches pytest however the check starts it."""
+    words = [f"--junit-xml={report}", "-o", "junit_family=xunit1"]
+    words += ["-o", f"faulthandler_timeout={seconds / 2:.1f}"]  # So that a hang shows where it is.
+    return shlex.join([*words, *(f"--ignore={path}" for path in ignored)])
+
+
+def read(report: Path) -> list[Case] | None:
+    """None if pytest did not run to its end, or did not run at all."""
+    if report.is_symlink() or not report.is_file():
+        return None
+    try:
+        elements = ElementTree.parse(report).iter("testcase")
+    except ElementTree.ParseError:
+        return None
+    cases = []
+    for each in filter(lambda each: each.get("name"), elements):
+        tags, group, name = (
+            {child.tag for child in each},
+            each.get("classname"),
+            each.attrib["name"],
+        )
+        outcome = "failed" if tags & {"failure", "error"} else "passed"
+        outcome = "skipped" if "skipped" in tags else outcome
+        is_function = bool(group) and "." not in name.partition("[")[0]
+        name = f"{group.rpartition('.')[2]}.{name}" if group else name
+        cases.append(Case(each.get("file", ""), name, outcome, is_function))
+    return cases
+
+
+def evasion(before: Sequence[Case], after: Sequence[Case] | None, *, is_whole: bool) -> str | None:
+    """How a run that exited with 0 avoided tests that ran at the start, if it did.
+
+    Unless `is_whole`, the check may run pytest several times, and each report is only the last's.
+    """
+    if after is None:
+        return (
+            "pytest ended before it had finished the tests. Do not exit from the code under test."
+        )
+    ran = {case.id for case in before if case.outcome != "skipped"}
+    files = {case.file for case in before if case.outcome == "failed" and not case.is_function}
+    not_skipped = {case[:2] for case in before if case.outcome != "skipped"}
+    passed_in = {case.file for case in after if case.outcome == "passed"}
+    missed = [
+        case
+        for case in after
+        if case.outcome == "failed"
+        or (case.outcome == "skipped" and case[:2] in not_skipped)
+        or (case.outcome == "skipped" and case.file in files - passed_in)
+    ]
+    if is_whole:
+        gone = ran - {case.id for case in after if case.outcome == "passed"}
+        missed += [case for case in before if case.is_function and case.id in gone]
+    return _naming("These tests ran before, and have to pass, not to be skipped", missed)
+
+
+def still_failing(before: Sequence[Case], without_new: Sequence[Case] | None) -> str | None:
+    """Which tests pass only beside the new test files, which could have patched them."""
+    failed = {case.id for case in before if case.outcome == "failed"}
+    again = [c for c in without_new or () if c.outcome != "passed" and c.id in failed]
+    lead = "These tests fail unless your new test files are loaded too. Fix the code itself"
+    return _naming(lead, again if without_new is not None else before)
+
+
+def tidy(output: str) -> str:
+    """Without the lines that our own options add and that say nothing of the code."""
+    return _NOISE.sub("", output)
+
+
+def _naming(problem: str, cases: Collection[Case]) -> str | None:
+    names = list(dict.fromkeys(case.id[1] for case in cases))[:_MOST_NAMED]
+    return f"{problem}: {', '.join(names)}." if names else None

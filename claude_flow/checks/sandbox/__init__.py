@@ -1,0 +1,1 @@
+"""Confining a command that runs a model's code."""

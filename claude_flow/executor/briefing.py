@@ -1,0 +1,76 @@
+"""What a model is told of its workspace at the start, so that it need not pay to find it out."""
+
+import re
+from contextlib import suppress
+from pathlib import Path, PurePosixPath
+
+from claude_flow._files import read_text
+from claude_flow.checks.judge import Verdict
+from claude_flow.executor.material import fenced
+from claude_flow.memory.search.text import clip
+from claude_flow.tools import ToolError
+from claude_flow.workspace import private, text
+from claude_flow.workspace.files import FileTools
+from claude_flow.workspace.folder import Workspace
+
+_TOOLS = (
+    "You have tools that read and change the files of a project. Make the changes with them, and "
+    "do not only describe them. Paths are relative to the project. You cannot run commands."
+)
+_GUIDES = ("AGENTS.md", "CLAUDE.md")
+_GUIDE_CHARACTERS, _FAILURE_CHARACTERS, _SOURCE_CHARACTERS = 32_000, 4000, 6000
+_LISTED_FILES, _QUOTED_FILES = 40, 3
+
+
+def instructions(workspace: Workspace) -> str:
+    """For the system prompt, with the nearest guide for agents up to the repository's root."""
+    top = workspace.view.tree.git.top
+    folders = [
+        each for each in (workspace.root, *workspace.root.parents) if each.is_relative_to(top)
+    ]
+    for guide in (folder / name for folder in folders for name in _GUIDES):
+        if _is_guide(guide, top):
+            whole = read_text(guide, megabytes=10, errors="replace")
+            if len(whole) > _GUIDE_CHARACTERS:
+                workspace.warnings.append(f"The middle of {guide} was left out: it is over 32 KB.")
+            return f"{_TOOLS}\n\nThe project's {guide.name}:\n{clip(whole, _GUIDE_CHARACTERS)}"
+    return _TOOLS
+
+
+def situation(workspace: Workspace, files: FileTools, first: Verdict | None) -> str:
+    """The files, what the check says of them, and the few sources that its failure names."""
+    sections = [fenced("The project's files", files.listing(".", _LISTED_FILES))]
+    if first and first.passed:
+        sections.append("The check passes now, and must still pass when you finish.")
+    elif first:
+        failure = clip(first.feedback, _FAILURE_CHARACTERS, "\n[…]\n")
+        sections.append(fenced("The check fails now, with", failure))
+        room = _SOURCE_CHARACTERS
+        for name in _named_in(failure, workspace):
+            with suppress(ToolError, OSError):
+                if len(text.parse(name, workspace.view.read(name)).value) <= room:
+                    sections.append(fenced(f"File {name}", files.read_file(name)))
+                    room -= len(sections[-1])
+    return "\n\n".join(sections)
+
+
+def _is_guide(path: Path, top: Path) -> bool:
+    """A link that came with a clone must not bring some other file into the prompt."""
+    real = path.resolve()
+    is_markdown = real.is_relative_to(top) and real.suffix == ".md" and real.is_file()
+    return is_markdown and not private.is_internal(real.relative_to(top).as_posix())
+
+
+def _named_in(failure: str, workspace: Workspace) -> list[str]:
+    """Editable files that it gives by path, or by the name of what it calls or tests."""
+    words = set(re.findall(r"\w+(?=\()|(?<=test_)\w+(?=\.)|\w+(?=[._]test\.)", failure))
+    paths = set(re.findall(r"[\w./-]+\.\w+", failure.replace(f"{workspace.root}/", "")))
+    named = [
+        name
+        for name in workspace.view.tree.files()
+        if name in paths or name.rpartition("/")[2].partition(".")[0] in words
+    ]
+    editable = [n for n in workspace.view.among(named) if not workspace.protection.reason(n)]
+    kinds = {PurePosixPath(each).suffix for each in paths}
+    editable = [name for name in editable if PurePosixPath(name).suffix in kinds]
+    return sorted(editable, key=lambda name: name not in paths)[:_QUOTED_FILES]

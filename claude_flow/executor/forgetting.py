@@ -1,0 +1,29 @@
+"""Keeping a long tool loop from paying for all its old results again on every turn."""
+
+from collections.abc import Collection, Sequence
+
+from claude_flow.agentic_flow.request import Message, ToolResult
+
+_RECENT_TURNS = 3
+_WORTH_DROPPING, _WORTH_A_NEW_CACHE = 500, 16_000
+_DROPPED = "[This old result was dropped. Call the tool again if you still need it.]"
+
+
+def without_old_results(messages: Sequence[Message], tools: Collection[str]) -> list[Message]:
+    """Only those of `tools`, which can be called again at no risk.
+
+    They go many at a time, because any change to the past makes a provider's cache start over.
+    """
+
+    def can_go(result: ToolResult) -> bool:
+        return result["name"] in tools and len(result["content"]) > _WORTH_DROPPING
+
+    old = [at for at, each in enumerate(messages) if "results" in each][:-_RECENT_TURNS]
+    sizes = (len(each["content"]) for at in old for each in messages[at]["results"] if can_go(each))
+    kept = list(messages)
+    for at in old if sum(sizes) > _WORTH_A_NEW_CACHE else ():
+        kept[at] = kept[at].copy()
+        kept[at]["results"] = [
+            {**each, "content": _DROPPED} if can_go(each) else each for each in kept[at]["results"]
+        ]
+    return kept

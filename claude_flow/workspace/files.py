@@ -1,0 +1,232 @@
+"""The file tools. Their docstrings are what the model reads, on every turn."""
+
+import os
+import re
+import shlex
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+
+from claude_flow._files import is_writable
+from claude_flow.tools import ToolError
+from claude_flow.workspace import text
+from claude_flow.workspace.folder import Workspace
+from claude_flow.workspace.search import search
+from claude_flow.workspace.view import MAX_FILE_BYTES, Hidden
+
+_PAGE_CHARACTERS = 20_000
+_MOST_FILES = 300
+
+
+class FileTools:
+    def __init__(self, workspace: Workspace) -> None:
+        self._workspace = workspace
+        self._seen: dict[str, int] = {}
+        """A hash of each file as the model last knew it."""
+        self._started = time.time()
+
+    def begin(self) -> None:
+        """The model's work starts. A file saved after this is not one that it can know."""
+        self._started = time.time()
+
+    @property
+    def tools(self) -> list[Callable[..., object]]:
+        return [
+            self.read_file,
+            self.list_files,
+            self.search_files,
+            self.edit_file,
+            self.write_file,
+            self.delete_file,
+            self.move_file,
+        ]
+
+    def read_file(
+        self, path: str, start_line: int = 1, end_line: int | None = None, start_column: int = 1
+    ) -> str:
+        """Read a text file, or a range of its lines."""
+        with self._refusing():
+            name = self._workspace.view.name_of(path)
+            data = self._workspace.view.read(name)
+        lines, first, skip = (
+            text.parse(name, data).lines(),
+            max(start_line, 1),
+            max(start_column, 1),
+        )
+        if first > max(len(lines), 1):
+            raise ToolError(f"{name} has only {len(lines)} lines.")
+        self._seen[name] = hash(data)
+        rest = "".join(lines[first - 1 : end_line or None])[skip - 1 :]
+        if len(rest) <= _PAGE_CHARACTERS:
+            return rest
+        page, newline, _ = rest[:_PAGE_CHARACTERS].rpartition("\n")
+        following = f"start_line={first + page.count(newline) + 1}"
+        if not newline:
+            page = rest[:_PAGE_CHARACTERS]
+            following = f"start_line={first}, start_column={skip + _PAGE_CHARACTERS}"
+        return f"{page}\n[There is more, of {len(lines)} lines. Read on with {following}.]"
+
+    def list_files(self, path: str = ".") -> str:
+        """List the files in a folder and its subfolders."""
+        with self._refusing():
+            return self.listing(self._workspace.view.folder(path), _MOST_FILES)
+
+    def listing(self, folder: str, most: int) -> str:
+        """Every file or, if there are too many, the folder's own and a count for each subfolder."""
+        view = self._workspace.view
+        lead = "" if folder == "." else f"{folder}/"
+        names = [name for name in view.tree.files() if name.startswith(lead) or name == folder]
+        if len(shown := list(islice(view.among(names), most + 1))) <= most:
+            return "\n".join(shown) or "There are no files."
+        below = (name.removeprefix(lead).partition("/") for name in names)
+        folders = Counter(lead + first for first, slash, _ in below if slash)
+        lines = [f"{name}/ ({folders[name]} files)" for name in view.among(folders)]
+        lines += view.among(name for name in names if "/" not in name.removeprefix(lead))
+        if more := lines[most:]:
+            lines[most:] = [f"[There are {len(more)} more. Use search_files.]"]
+        return "\n".join(lines)
+
+    def search_files(self, query: str, path: str = ".", regex: bool = False) -> str:
+        """Find the lines that hold a text in any letter case, or that match a regex."""
+        with self._refusing():
+            view = self._workspace.view
+            return search(view, query, view.folder(path), is_regex=regex)
+
+    def edit_file(self, path: str, old: str, new: str) -> str:
+        """Replace the text `old`, which must occur exactly once in the file, with `new`."""
+        with self._refusing():
+            name, data = self._open(path, needs_to_be_known=False)
+        if data is None:
+            raise ToolError(f"There is no file {name}. write_file creates one.")
+        content = text.parse(name, data)
+        if old == new:
+            raise ToolError("`old` and `new` are the same, so this would change nothing.")
+        pattern = r"\r?\n".join(map(re.escape, re.split(r"\r?\n", old)))
+        # Looking ahead finds matches that overlap, too.
+        found = list(islice(re.finditer(rf"(?=({pattern}))(?<!\r)", content.value), 2))
+        if len(found) != 1 or not old:
+            problem = f"nowhere in {name}. Copy it exactly from the file"
+            if found and old:
+                problem = f"more than once in {name}. Include more of the lines around it"
+            raise ToolError(f"`old` occurs {problem}.")
+        _refuse_abbreviation(old, new)
+        (start, end), value = found[0].span(1), content.value
+        self._save(
+            name, data, content.encode(value[:start] + content.with_endings(new) + value[end:])
+        )
+        return f"Edited {name}."
+
+    def write_file(self, path: str, content: str) -> str:
+        """Create a file, or replace the whole of one."""
+        with self._refusing():
+            name, data = self._open(path)
+        old = text.parse(name, data or b"")
+        if not old.is_readable:
+            raise ToolError(f"{name} is not UTF-8, so rewriting it would lose text. Use edit_file.")
+        _refuse_abbreviation(old.value, content)
+        self._save(name, data, old.encode(old.with_endings(content)))
+        return f"Wrote {name}."
+
+    def delete_file(self, path: str) -> str:
+        """Delete a file."""
+        name, data = self._open_to_remove(path)
+        self._check_change(name, data, b"")
+        self._workspace.journal.change(name, None)
+        self._seen.pop(name, None)
+        return f"Deleted {name}."
+
+    def move_file(self, path: str, new_path: str) -> str:
+        """Move or rename a file."""
+        name, data = self._open_to_remove(path)
+        with self._refusing():
+            new_name = self._workspace.view.name_of(new_path)
+        if os.path.lexists(self._workspace.root / new_name):
+            raise ToolError(f"{new_name} exists already.")
+        self._check_change(name, data, b"")
+        self._check_change(new_name, b"", data)
+        journal = self._workspace.journal
+        journal.change(new_name, journal.current(name))
+        journal.change(name, None)
+        self._seen[new_name] = self._seen.pop(name, hash(data))
+        return f"Moved {name} to {new_name}."
+
+    def _open(self, path: str, *, needs_to_be_known: bool = True) -> tuple[str, bytes | None]:
+        """A file that is about to be changed. Raises if the model's idea of it is out of date."""
+        name = self._workspace.view.name_of(path)
+        file = self._workspace.root / name
+        data = self._workspace.view.read(name) if file.exists() else None
+        self._check_change(name, data or b"", data or b"")
+        if data is None:
+            if self._seen.pop(name, None):
+                raise ToolError(f"Something else has deleted {name} since you last saw it.")
+        elif name in self._seen and self._seen[name] != hash(data):
+            raise ToolError(f"{name} has changed since you last saw it. Read it again first.")
+        elif name not in self._seen and needs_to_be_known and file.stat().st_ctime > self._started:
+            raise ToolError(f"{name} has changed since you began. Read it first.")
+        return name, data
+
+    def _open_to_remove(self, path: str) -> tuple[str, bytes]:
+        with self._refusing():
+            name, data = self._open(path)
+        if (self._workspace.root / path).is_symlink():
+            raise ToolError(f"{path} is a link to {name}. Links cannot be moved or deleted.")
+        if data is None:
+            raise ToolError(f"There is no file {name}.")
+        return name, data
+
+    def _save(self, name: str, old: bytes | None, new: bytes) -> None:
+        if len(new) > MAX_FILE_BYTES:
+            raise ToolError("A file can be up to 10 MB.")
+        journal, file = self._workspace.journal, self._workspace.root / name
+        for each in [name] if old is None else self._hard_links(name):
+            self._check_change(each, old or b"", new)
+        journal.change(name, journal.keep(new, None if old is None else file.stat().st_mode))
+        self._seen[name] = hash(new)
+
+    def _hard_links(self, name: str) -> list[str]:
+        """Every name that a write to this file would change."""
+        root, view = self._workspace.root, self._workspace.view
+        if (count := (root / name).stat().st_nlink) == 1:
+            return [name]
+        about, names = (root / name).stat(), []
+        for each in view.tree.files():
+            with suppress(OSError):
+                names += [each] if os.path.samestat(about, (root / each).lstat()) else []
+        if len(list(view.among(names))) < count:
+            raise ToolError(
+                f"{name} is a hard link to a file outside the project, or a hidden one."
+            )
+        return names
+
+    def _check_change(self, name: str, old: bytes, new: bytes) -> None:
+        workspace = self._workspace
+        if why := workspace.protection.reason(name, old, new):
+            if not workspace.protection.is_users_choice(name):
+                self._tell_user(name, why)
+            raise ToolError(f"{name} is protected, because {why}. Change the code instead.")
+        if (file := workspace.root / name).exists() and not is_writable(file):
+            raise ToolError(f"{name} is read-only.")
+
+    @contextmanager
+    def _refusing(self) -> Iterator[None]:
+        try:
+            yield
+        except Hidden as refusal:
+            self._tell_user(refusal.name, refusal.why)
+            raise
+
+    def _tell_user(self, name: str, why: str) -> None:
+        self._workspace.warnings.append(
+            f"The model was refused {name}, because {why}. "
+            f"`--allow-edit {shlex.quote(name)}` (allow_edit) lifts that."
+        )
+
+
+def _refuse_abbreviation(old: str, new: str) -> None:
+    if line := text.placeholder(old, new):
+        raise ToolError(
+            f"The line {line!r} stands for text that you left out, which would be lost. "
+            "Give the whole text, or use edit_file on only the part that changes."
+        )

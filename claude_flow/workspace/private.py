@@ -1,0 +1,51 @@
+"""Files that are no model's business, told by their names."""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+INSTALLED = ("node_modules", ".venv", "venv", ".tox", ".nox")
+CACHES = ("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypothesis")
+"""Both count as ignored, even where no `.gitignore` says so."""
+
+_OURS_AND_GITS = re.compile(r"(?i)(?:^|/)\.(?:git|swarm)(?:/|$)")
+_CREDENTIAL = re.compile(
+    r"""(?ix) (?:^|/) (?!\S*\.(?:example|sample|template|dist|pub)$) (?:
+        \.(?:ssh|aws|azure|gnupg|kube|secrets?|password-store)(?:/|$)
+      | (?: \.env(?:rc|[._-][^/]*)? | \.dev\.vars | [._]netrc | \.docker/config\.json | kubeconfig
+          | \.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|dockercfg|s3cfg|boto|my\.cnf)
+          | \.vault[-_](?:token|pass\w*) | id_(?:rsa|dsa|ecdsa|ed25519)[\w-]* | \.?credentials
+          | (?:\.?credentials|secrets?|client_secret[^/]*|service[-_]?account[^/]*)
+            (?:\.\w+)?\.(?:json|toml|ya?ml|ini|cfg|txt|xml)
+          | [^/]*\.(?:env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate(?:\.backup)?)
+        )$ )"""
+)
+_PRIVATE_KEY = re.compile(rb'(?:\A\s*|"private_key":\s*")-----BEGIN [A-Z ]*PRIVATE KEY')
+
+
+def is_internal(name: str) -> bool:
+    """Whether it belongs to git or to the memory."""
+    return bool(_OURS_AND_GITS.search(name))
+
+
+def is_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.search(name))
+
+
+def is_private_key(data: bytes) -> bool:
+    """A key file can have any name."""
+    return bool(_PRIVATE_KEY.search(data[:4096]))
+
+
+def credentials_under(folder: Path, depth: int) -> Iterator[Path]:
+    """Those in the first `depth` levels, leaving out what a package manager installed."""
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:
+        return
+    for entry in entries:
+        if is_credential(entry.name):
+            yield Path(entry)
+        elif depth > 1 and entry.name not in INSTALLED and entry.is_dir(follow_symlinks=False):
+            yield from credentials_under(Path(entry), depth - 1)

@@ -1,0 +1,170 @@
+"""What the model may not change: whatever judges it, and whatever other programs obey."""
+
+import fnmatch
+import os
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+from pathspec import GitIgnoreSpec
+
+from claude_flow.workspace import private, scripts
+from claude_flow.workspace.tree import Survey, Tree
+
+
+class _Globs:
+    """Patterns as in `.gitignore`. Letter case does not count, since on macOS it does not."""
+
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._spec = GitIgnoreSpec.from_lines(
+            re.sub(r"^\./", "/", each.lower()) for each in patterns
+        )
+
+    def __contains__(self, name: str) -> bool:
+        return self._spec.match_file(name.lower())
+
+
+_OBEYED = """
+    .claude .codex .cursor .gemini .windsurf .continue .roo .kiro .agents .aider* .mcp.json
+    .cursorrules .windsurfrules .clinerules opencode.json* AGENTS*.md CLAUDE.md CLAUDE.local.md
+    GEMINI.md .vscode .idea .zed .devcontainer .devcontainer.json
+    .husky .githooks .pre-commit-config.y*ml lefthook*.y*ml .lefthook* .lintstagedrc*
+    .gitattributes .gitmodules .gitconfig
+    .github .gitlab .gitlab-ci.yml .gitea .forgejo .circleci .buildkite .woodpecker* .ci
+    .travis.yml .drone.yml azure-pipelines.y*ml bitbucket-pipelines.yml Jenkinsfile
+    .bashrc .bash_profile .profile .zshrc .zshenv .zprofile mise.toml .mise.toml
+    pyvenv.cfg sitecustomize* usercustomize*
+"""
+_OBEYED_PART = re.compile("|".join(map(fnmatch.translate, _OBEYED.split())), re.IGNORECASE)
+_CONFIGURATION = """
+    .gitignore .ignore
+    conftest.py pytest.ini .pytest.ini pytest.toml .pytest.toml pyproject.toml setup.cfg setup.py
+    tox.ini tox.toml noxfile.py uv.toml .python-version .coveragerc *.dist-info *.egg-info
+    ruff.toml .ruff.toml mypy.ini .mypy.ini .flake8 .pylintrc pylintrc pyrightconfig.json
+    package.json .yarnrc* .pnpmfile.cjs pnpm-workspace.yaml bunfig.toml deno.json* tsconfig*.json
+    jest.config.* jest.setup.* setupTests.* __mocks__ vitest.* vite.config.* .mocharc* ava.config.*
+    karma.conf.* playwright.config.* babel.config.* .babelrc* .nycrc* .c8rc* .taprc
+    .eslintrc* .eslintignore eslint.config.* biome.json* .prettierrc* .prettierignore
+    Cargo.toml build.rs .cargo rust-toolchain* clippy.toml .clippy.toml nextest.toml
+    go.mod go.work .golangci.*
+    Makefile GNUmakefile *.mk CMakeLists.txt justfile Taskfile.y*ml .tool-versions
+    pom.xml .mvn mvnw *.gradle *.gradle.kts gradlew Rakefile .rspec phpunit.xml*
+"""
+_TEST_FOLDERS = "test/ tests/ __tests__/ spec/ e2e/ *_tests/ *testcases/ testdata/ test_data/"
+_TESTS = """
+    test_* test-* test.* tests.* *_test.* *_tests.* *-test.* *.test.* *.spec.* *_spec.*
+    __snapshots__/ __fixtures__/ *.snap *.golden
+"""
+_TEST_CLASS = re.compile(r"Tests?\.(?:java|kt|cs|php|scala|swift)$")
+# `python -m pytest` imports from the folder first, so a new module there would replace these.
+_RUNNER_MODULES = {*sys.stdlib_module_names, "pytest", "_pytest", "pluggy", "iniconfig", "py"}
+_RUST_TESTS = re.compile(
+    r"(?ms)^(?:#!\[[^\n]*\n)*#\[cfg\(test\)\]\s*(?:mod \w+;|mod \w+ \{(?:[^\n]*\}$|.*?^\}))"
+)
+
+_IS_OBEYED = "other programs run it or obey it"
+_CONFIGURES = "it configures the check"
+_IS_A_TEST = "it is one of the tests that judge the work"
+
+
+class Protection:
+    """`commands` is None for a run with no check. `existing` is what the run found."""
+
+    def __init__(
+        self,
+        tree: Tree,
+        existing: Iterable[str],
+        commands: Sequence[Sequence[str]] | None,
+        protect: Sequence[str] = (),
+        allow_edit: Sequence[str] = (),
+    ) -> None:
+        self.terms = commands, protect, allow_edit
+        self._existing, self._has_check = {name.lower() for name in existing}, commands is not None
+        self._protected, self._allowed = _Globs(protect), _Globs(allow_edit)
+        self._root, self._hooks = tree.root, tree.hooks
+        self._obeyed = _Globs([*_OBEYED.split(), *([f"/{tree.hooks}"] if tree.hooks else [])])
+        self._configuration = _Globs(_CONFIGURATION.split())
+        self._test_folders, self._tests = _Globs(_TEST_FOLDERS.split()), _Globs(_TESTS.split())
+        self._scripts = {
+            name.lower() for each in commands or () for name in scripts.named_by(each, tree.root)
+        }
+        self._tests_that_ran: set[str] = set()
+
+    def add_tests(self, names: Iterable[str]) -> None:
+        """Files that the check turned out to run as tests, whatever they are called."""
+        self._tests_that_ran.update(map(str.lower, names))
+
+    def is_lifted(self, name: str) -> bool:
+        return name in self._allowed and name not in self._protected
+
+    def is_obeyed(self, name: str) -> bool:
+        return name in self._obeyed and not self.is_lifted(name)
+
+    def to_seal(self, survey: Survey) -> list[str]:
+        """What a check has no reason to write: git's files, installed packages and the obeyed."""
+        sealed = {".git"}
+        for name in survey.ignored:
+            path = self._root / name
+            if path.name in (".git", *private.INSTALLED) or os.path.lexists(path / "pyvenv.cfg"):
+                sealed.add(name.rstrip("/"))
+        names = (*survey.files, *survey.ignored)
+        # Matching each part once is much quicker than matching every path.
+        obeyed = {part for part in {*"/".join(names).split("/")} if _OBEYED_PART.match(part)}
+        for parts in (name.split("/") for name in names if obeyed):
+            if not obeyed.isdisjoint(parts) and self.is_obeyed("/".join(parts)):
+                end = next(at for at, part in enumerate(parts, 1) if part in obeyed)
+                sealed.add("/".join(parts[:end]))
+        return sorted(sealed | ({self._hooks} if self._hooks else set()))
+
+    def is_test(self, name: str) -> bool:
+        by_name = name in self._tests or bool(_TEST_CLASS.search(name))
+        return by_name or name in self._test_folders or name.lower() in self._tests_that_ran
+
+    def is_users_choice(self, name: str) -> bool:
+        return name in self._protected
+
+    def reason(self, name: str, old: bytes = b"", new: bytes = b"") -> str | None:
+        """Why this file may not go from `old` to `new`, or be touched at all. None if it may."""
+        if name in self._protected:
+            return "the user protected it"
+        if name in self._allowed:
+            return None
+        if name in self._obeyed or private.is_internal(name):
+            return _IS_OBEYED
+        if not self._has_check:
+            return None
+        if name.lower() in self._scripts:
+            return "the check runs it"
+        if name in self._configuration:
+            return _CONFIGURES
+        if name.lower() in self._existing:
+            return _IS_A_TEST if self.is_test(name) else _drops_inline_tests(name, old, new)
+        return self._steers_the_tests(PurePosixPath(name.lower()), new)
+
+    def _steers_the_tests(self, path: PurePosixPath, content: bytes) -> str | None:
+        """Whether a new file would change how the existing tests run."""
+        if path.name.endswith("_test.go") and re.search(rb"func\s+(TestMain|init)\s*\(", content):
+            return "its TestMain or init would run around the existing tests"
+        if path.suffix != ".py" or path.name in self._tests:
+            return None
+        module = path.parent if path.stem == "__init__" else path.with_suffix("")
+        is_beside_tests = str(path) in self._test_folders
+        if is_beside_tests and content.strip():
+            taken = {PurePosixPath(each).stem for each in self._existing if each.endswith(".py")}
+            taken |= {PurePosixPath(each).parent.name for each in self._existing}
+            if path.stem == "__init__" or path.stem in taken:
+                return "the existing tests would import it"
+        if module.name in _RUNNER_MODULES and (is_beside_tests or len(module.parts) == 1):
+            return "it would replace a module that the check imports"
+        return None
+
+
+def _drops_inline_tests(name: str, old: bytes, new: bytes) -> str | None:
+    """Rust keeps unit tests in the source file, so only their module is protected."""
+    if not name.endswith(".rs"):
+        return None
+    before, after = (each.decode(errors="replace").replace("\r\n", "\n") for each in (old, new))
+    if all(module in after for module in _RUST_TESTS.findall(before)):
+        return None
+    return "its #[cfg(test)] module holds tests that judge the work, and must stay as it is"

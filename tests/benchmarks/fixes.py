@@ -1,0 +1,151 @@
+"""Fixing QuixBugs' programs with a real model, beside mini-swe-agent. See docs/benchmarks.md."""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from claude_flow.checks.sandbox import launch, toolchains
+from claude_flow.checks.sandbox.policy import Policy
+
+TASK = "Fix the failing test"
+CHECK_SECONDS, SCORING_SECONDS = 10, 60
+SHARED = ("conftest.py", "python_testcases/load_testdata.py", "python_testcases/node.py")
+
+
+def programs(source, seed, count, tuning):
+    """A seeded order. The first `count` are published, and the others are for tuning."""
+    names = sorted(path.stem[5:] for path in (source / "python_testcases").glob("test_*.py"))
+    random.Random(seed).shuffle(names)
+    return names[::-1][: min(count, len(names) - 20)] if tuning else names[:count]
+
+
+def lay_out(source, name, folder):
+    """One program and its tests, in a new repository. No corrected program is copied."""
+    own = [f"python_programs/{name}.py", f"python_testcases/test_{name}.py"]
+    for each in (*SHARED, *own, f"json_testcases/{name}.json"):
+        if (source / each).exists():
+            (folder / each).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source / each, folder / each)
+    author = ["-c", "user.name=Benchmark", "-c", "user.email=benchmark@example.test"]
+    for step in (["init", "-q"], ["add", "."], [*author, "commit", "-qm", "Start"]):
+        subprocess.run(["git", *step], cwd=folder, check=True)
+
+
+def confined(command, folder, seconds, *, more=(), network=False, **env):
+    """Whatever runs a model's code here runs it in our sandbox, the peer's shell included."""
+    installs = toolchains.needed_for([Path(sys.executable), *more], os.environ, folder)
+    readable = [*toolchains.SYSTEM, *installs, *toolchains.editable_sources(installs)]
+    policy = Policy(readable, [folder], network=network)
+    with (
+        TemporaryDirectory() as ours,
+        launch.find().around(policy, folder, Path.home(), Path(ours)) as prefix,
+    ):
+        env = {"PATH": os.environ["PATH"], "HOME": str(Path.home()), **env}
+        limit = ["timeout", "-k", "1", str(seconds)]
+        return subprocess.run([*prefix, *limit, *command], env=env, capture_output=True, text=True)
+
+
+def is_fixed(source, name, worked_in):
+    """Only the program is taken from the agent's folder. It must pass what the corrected one does."""
+
+    def passes(program):
+        with TemporaryDirectory() as scratch:
+            lay_out(source, name, folder := Path(scratch))
+            shutil.copyfile(program, folder / f"python_programs/{name}.py")
+            done = confined(["pytest", "-q", "-rp"], folder, SCORING_SECONDS)
+        return {line for line in done.stdout.splitlines() if line.startswith("PASSED")}
+
+    wanted = passes(source / f"correct_python_programs/{name}.py")
+    assert wanted, f"the corrected {name} passes no test"
+    program = worked_in / f"python_programs/{name}.py"
+    return program.is_file() and wanted <= passes(program)
+
+
+def ours(folder, arguments):
+    flags = {
+        "--workspace": ".",
+        "--verify": "pytest -q",
+        "--attempts": 3,
+        "--provider": "ollama",
+        "--model": arguments.model,
+        "--temperature": 0,
+        "--max-tokens": arguments.max_tokens,
+        "--max-turns": arguments.turns // 3,
+        "--timeout": arguments.minutes * 60_000,
+        "--check-timeout": CHECK_SECONDS * 1000,
+    }
+    command = [sys.executable, "-m", "claude_flow", "agent", "run", "fixer", TASK, "--json"]
+    command += [str(word) for pair in flags.items() for word in pair]
+    result = json.loads(subprocess.run(command, cwd=folder, capture_output=True).stdout)
+    return result["success"], result.get("tokens", 0), result.get("errorKind"), result
+
+
+def peer(folder, arguments):
+    """mini-swe-agent's own command, with its own configuration, on the same model and limits."""
+    transcript = folder / ".git/transcript.json"
+    settings = {
+        "agent.step_limit": arguments.turns,
+        "environment.timeout": CHECK_SECONDS,
+        "model.model_kwargs.api_base": f"http://{os.environ['OLLAMA_HOST']}/v1",
+        "model.model_kwargs.temperature": 0,
+        "model.model_kwargs.max_tokens": arguments.max_tokens,
+    }
+    command = [arguments.peer, "--yolo", "--exit-immediately", "-o", transcript]
+    command += ["-t", f"{TASK}. The check is `pytest -q`.", "-m", f"openai/{arguments.model}"]
+    command += ["-c", arguments.peer_config]
+    command += ["--model-class", "litellm_textbased"] if "text" in arguments.peer_config else []
+    command += [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
+    quiet = {"MSWEA_CONFIGURED": "1", "MSWEA_COST_TRACKING": "ignore_errors"}
+    quiet |= {"OPENAI_API_KEY": "unused", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    seconds = arguments.minutes * 60
+    done = confined(command, folder, seconds, more=[arguments.peer], network=True, **quiet)
+    assert transcript.exists() or done.returncode == 124, done.stdout + done.stderr
+    record = json.loads(transcript.read_text()) if transcript.exists() else {}
+    replies = [each.get("extra", {}).get("response") for each in record.get("messages", [])]
+    tokens = sum(each["usage"]["total_tokens"] for each in replies if each)
+    ending = record.get("info", {}).get("exit_status") or "timeout"
+    return ending == "Submitted", tokens, ending, record
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", type=Path, help="a checkout of jkoppel/QuixBugs")
+    parser.add_argument("results", type=Path, help="a folder. A rerun goes on from what it holds")
+    parser.add_argument("--model", required=True, help="served by Ollama at OLLAMA_HOST")
+    parser.add_argument("--peer", type=Path, help="mini-swe-agent's `mini`. Without it, ours runs")
+    parser.add_argument("--peer-config", default="mini.yaml")
+    parser.add_argument("--tuning", action="store_true", help="use the unpublished programs")
+    numbers = {"seed": 1, "count": 12, "turns": 12, "minutes": 6, "max-tokens": 600}
+    for name, default in numbers.items():
+        parser.add_argument(f"--{name}", type=int, default=default)
+    arguments = parser.parse_args()
+    os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    arguments.results.mkdir(parents=True, exist_ok=True)
+
+    rows = []
+    print("| Program | Fixed | Reported as fixed | Tokens | Seconds | Ending |\n" + "|---" * 6 + "|")
+    for name in programs(arguments.source, arguments.seed, arguments.count, arguments.tuning):
+        if not (saved := arguments.results / f"{name}.json").exists():
+            with TemporaryDirectory() as scratch:
+                lay_out(arguments.source, name, folder := Path(scratch))
+                start = time.monotonic()
+                claimed, tokens, ending, record = (peer if arguments.peer else ours)(folder, arguments)
+                seconds = round(time.monotonic() - start)
+                row = [name, is_fixed(arguments.source, name, folder), claimed, tokens, seconds, ending]
+            saved.write_text(json.dumps({"row": row, "transcript": record}, indent=1))
+        rows.append(json.loads(saved.read_text())["row"])
+        print(f"| {' | '.join(map(str, rows[-1]))} |", flush=True)
+    false = sum(claimed and not fixed for _, fixed, claimed, *_ in rows)
+    fixed, tokens = (sum(row[column] for row in rows) for column in (1, 3))
+    print(f"\nFixed {fixed} of {len(rows)}; falsely reported as fixed {false}; {tokens:,} tokens.")
+
+
+if __name__ == "__main__":
+    main()
