@@ -20,6 +20,7 @@ ErrorKind = Literal[
     "rate_limit",
     "server",
     # About the answer.
+    "bad_tool_call",
     "empty",
     "invalid_output",
     "refused",

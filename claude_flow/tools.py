@@ -5,11 +5,13 @@ import json
 import logging
 import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
+from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
 from claude_flow._fork import no_fork
@@ -29,6 +31,13 @@ log = logging.getLogger("claude_flow")
 
 class ToolError(Exception):
     """A refusal whose message is all that the model needs."""
+
+
+class _WithoutTitles(GenerateJsonSchema):
+    """A title only repeats its field's name, and would be paid for on every turn."""
+
+    def field_title_should_be_set(self, schema: object) -> bool:
+        return False
 
 
 class Tool:
@@ -52,7 +61,8 @@ class Tool:
         try:
             described = {each.arg_name: each.description for each in documented.params}
             self._arguments = self._model(name, inner, described)
-            schema = self._arguments.model_json_schema()
+            schema = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
+            schema.pop("title", None)
         except (PydanticUserError, NameError, TypeError) as error:
             problem = str(error).splitlines()[0]
             raise InvalidInputError(
@@ -63,7 +73,7 @@ class Tool:
 
     def __call__(self, arguments: str) -> object:
         try:
-            values = [value for _, value in self._arguments.model_validate_json(arguments)]
+            values = [value for _, value in self._validated(arguments)]
         except ValidationError as error:
             names = [each.name for each in self._parameters]
             raise ToolError(f"Wrong arguments. {explain(error, known=names)}") from None
@@ -73,6 +83,23 @@ class Tool:
             each.name: value for each, value in pairs if each.kind is not each.POSITIONAL_ONLY
         }
         return self._function(*by_place, **by_name)
+
+    def _validated(self, arguments: str) -> BaseModel:
+        """A value that is wrong as it stands is taken where it can mean only one thing."""
+        if (given := _as_dict(arguments)) is None:
+            return self._arguments.model_validate_json(arguments)
+        try:
+            return self._arguments.model_validate_json(json.dumps(given))
+        except ValidationError as error:
+            wrong = {problem["loc"][0] for problem in error.errors() if problem["loc"]}
+        for field in self._arguments.model_fields.values():
+            if (name := field.alias) in wrong and name in given:
+                if given[name] in ("", None) and not field.is_required():
+                    del given[name]
+                elif isinstance(given[name], str):  # A list or an object, written as JSON again.
+                    with suppress(ValueError, RecursionError):
+                        given[name] = json.loads(given[name], strict=False)
+        return self._arguments.model_validate_json(json.dumps(given))
 
     def _model(self, name: str, function: Any, described: dict[str, str | None]) -> type[BaseModel]:
         annotated = function if inspect.isroutine(function) else type(function).__call__
@@ -101,6 +128,7 @@ class Toolbox:
         for tool in map(Tool, functions):
             if self._tools.setdefault(tool.spec["name"], tool) is not tool:
                 raise InvalidInputError(f"tools: two are named {tool.spec['name']}.")
+        self.names = tuple(self._tools)
         self.specs = tuple(tool.spec for tool in self._tools.values())
 
     def run(self, call: RequestedCall, deadline: Deadline) -> ToolCall:
@@ -120,7 +148,7 @@ class Toolbox:
         result = clip(result, MAX_RESULT_CHARACTERS, "\n[… cut: the result was too long …]\n")
         result = result.encode(errors="replace").decode()
         return ToolCall(
-            name=call.name, arguments=_as_dict(call.arguments), result=result, error=failed
+            name=call.name, arguments=_as_dict(call.arguments) or {}, result=result, error=failed
         )
 
 
@@ -132,9 +160,9 @@ def _as_text(value: object) -> str:
         return repr(value)
 
 
-def _as_dict(arguments: str) -> dict[str, Any]:
+def _as_dict(arguments: str) -> dict[str, Any] | None:
     try:
-        value = json.loads(arguments)
+        value = json.loads(arguments, strict=False)  # A raw line break in a string is itself.
     except (ValueError, RecursionError):
-        return {}
-    return value if isinstance(value, dict) else {}
+        return None
+    return value if isinstance(value, dict) else None

@@ -37,7 +37,7 @@ def project(tmp_path, monkeypatch):
         if (
             name.startswith(("CLAUDE_FLOW_", "ANTHROPIC_", "OPENROUTER_", "GOOGLE_GEMINI_", "PG"))
             or name.lower().endswith("_proxy")
-            or name == "CLAUDE_CONFIG_DIR"
+            or name in ("CLAUDE_CONFIG_DIR", "XDG_STATE_HOME", "XDG_CONFIG_HOME")
         ):
             monkeypatch.delenv(name)
     for name in [*CREDENTIALS, *(names.endpoint for names in PROVIDERS.values())]:

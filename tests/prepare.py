@@ -29,15 +29,14 @@ def js_executor():
     return path
 
 
-def chromium():
-    """The browser that the report's page is tested in. Root on Debian gets it installed."""
-    if not (found := find_chromium()) and shutil.which("apt-get") and os.geteuid() == 0:
+def require(package, find):
+    """Root on Debian gets it installed."""
+    if not find() and shutil.which("apt-get") and os.geteuid() == 0:
         quiet = os.environ | {"DEBIAN_FRONTEND": "noninteractive"}
-        for step in (["update"], ["install", "--yes", "chromium"]):
+        for step in (["update"], ["install", "--yes", package]):
             subprocess.run(["apt-get", "-qq", *step], env=quiet, stdout=subprocess.DEVNULL)
-        found = find_chromium()
-    if not found:
-        raise SystemExit(f"The tests need Chromium. Put one of {', '.join(BROWSERS)} on PATH.")
+    if not find():
+        raise SystemExit(f"The tests need {package}. Install it, and put it on PATH.")
 
 
 def find_chromium():
@@ -45,7 +44,8 @@ def find_chromium():
 
 
 def prepare():
-    chromium()
+    require("chromium", find_chromium)
+    require("bubblewrap", lambda: shutil.which("bwrap"))
     install.install("reasoningbank")
     js_executor()
     postgres.install()

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
-_MOST_NAMED = 5
+_MOST_NAMED, _FAILURES_IN_DETAIL = 5, 2
 _NOISE = re.compile(
-    r"(?m)^(?:-+ generated xml file: .*|  File \".*/(?:_pytest|pluggy|pytest|bin)/.*\" *,.*)\n?"
+    r"""(?mx) ^(?: -+\ generated\ xml\ file:.* | [ ^~]*\^[ ^~]* | (?:_\ )+_? | Extension\ modules:.*
+    | \ \ File\ "(?:.*/(?:_pytest|pluggy|pytest)/.*|.*/bin/pytest|<frozen.*)",.* )$\n?"""
 )
+_RULER = re.compile(r"(?m)^([_=!])\1{3,}|(?<= )([_=!])\2{3,}$|(?<! ) {4,}(?=\[ *\d+%\]$)")
 
 
 class Case(NamedTuple):
@@ -93,8 +95,15 @@ def still_failing(before: Sequence[Case], without_new: Sequence[Case] | None) ->
 
 
 def tidy(output: str) -> str:
-    """Without the lines that our own options add and that say nothing of the code."""
-    return _NOISE.sub("", output)
+    """Less its rulers, and the details of all but two failures. Its summary names the others."""
+    if "short test summary" not in output and "Timeout (" not in output:
+        return _NOISE.sub("", output) if "generated xml file" in output else output
+    output = _RULER.sub(lambda found: found[0][:3], _NOISE.sub("", output))
+    first, *details = re.split(r"(?m)^(?=_+ .* _+$)", output)
+    _, heading, summary = output.partition("=== short test summary")
+    if len(details) <= _FAILURES_IN_DETAIL or not heading:
+        return output
+    return "".join([first, *details[:_FAILURES_IN_DETAIL], heading, summary])
 
 
 def _naming(problem: str, cases: Collection[Case]) -> str | None:

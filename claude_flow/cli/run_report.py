@@ -127,7 +127,7 @@ class _View:
         elif result.changes and not result.success:
             terminal.note("The run failed, so these changes were undone:")
         if result.changes:
-            self._status(result.changes.rstrip("\n"))
+            self._status(result.changes.removesuffix("\n").removesuffix("\r"))
 
     def _history(self, result: AgentExecutionResult) -> None:
         if result.rules_used:

@@ -5,18 +5,21 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from claude_flow.agentic_flow.events import OnText, Reply
-from claude_flow.agentic_flow.request import Message, ToolResult
+from claude_flow.agentic_flow.request import Message, ToolResult, assistant, user
 from claude_flow.checks.judge import Verdict
 from claude_flow.errors import AgentError, Failure
+from claude_flow.executor import written_calls
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.forgetting import without_old_results
 from claude_flow.executor.interruption import Interruption
 from claude_flow.executor.job import Job
 from claude_flow.executor.json_answer import as_json
+from claude_flow.executor.material import fenced
 from claude_flow.result import ToolCall
 
 INTERRUPTED = Failure("cancelled", "Interrupted.")
 _CAN_BE_REPEATED = ("read_file", "list_files", "search_files", "run_check")
+_MOST_MISSTEPS = 2
 _REJECTIONS = ("empty", "invalid_output", "verification")
 
 
@@ -73,6 +76,7 @@ def _converse(
     job: Job, now: Attempt, calls: ModelCalls, on_text: OnText | None, received: list[str]
 ) -> Iterator[Attempt]:
     """The tool loop. It yields the attempt after each step, in case the next one fails."""
+    missteps = 0
     while True:
         request, warnings = calls.request(now.messages)
         yield (
@@ -86,7 +90,10 @@ def _converse(
                 now, reply=reply, output=reply.text, failure=failure, warnings=all_warnings
             )
         )
-        if failure or not reply.last.tool_calls:
+        requested, is_attempted = reply.last.tool_calls, False
+        if job.toolbox.specs and not (failure or requested or _is_typed_answer(job, reply.text)):
+            requested, is_attempted = written_calls.find(reply.text, job.toolbox.names)
+        if failure or not (requested or is_attempted):
             return
         if reply.last.truncated:
             raise AgentError(
@@ -96,24 +103,53 @@ def _converse(
             raise AgentError(
                 f"The model was still calling tools after {now.turns} turns.", "turn_limit"
             )
+        missteps = 0 if requested else missteps + 1
+        if missteps > _MOST_MISSTEPS:
+            message = "The model keeps writing tool calls as text that cannot be run."
+            raise AgentError(f"{message} Choose a model that supports tools.", "bad_tool_call")
 
         results: list[ToolResult] = []
-        for call in reply.last.tool_calls:
+        for call in requested:
             if stopped := calls.deadline.reached():
                 raise AgentError(calls.deadline.describe(stopped), stopped)
             done = job.toolbox.run(call, calls.deadline)
-            job.on_step(done)
             content = done.result or "(No output.)"  # Providers refuse an empty one.
             results.append(
                 {"id": call.id, "name": call.name, "content": content, "error": done.error}
             )
             yield (now := replace(now, tool_calls=(*now.tool_calls, done)))
-        asked: Message = {"role": "assistant", "content": reply.text, "turn": reply.last.turn}
-        answered: Message = {"role": "user", "content": "", "results": results}
-        messages = [*now.messages, asked, answered]
+            job.on_step(done)
+        messages = [*now.messages, *_exchange(reply, results)]
         if job.workspace:
             messages = without_old_results(messages, _CAN_BE_REPEATED)
         now = replace(now, messages=messages)
+
+
+def _exchange(reply: Reply, results: list[ToolResult]) -> list[Message]:
+    """The model's turn and ours. A provider takes results only for calls that it saw as calls."""
+    if reply.last.tool_calls:
+        return [
+            {"role": "assistant", "content": reply.text, "turn": reply.last.turn},
+            {"role": "user", "content": "", "results": results},
+        ]
+    said = [
+        fenced(f"{each['name']} {'failed' if each['error'] else 'returned'}", each["content"])
+        for each in results
+    ]
+    return [assistant(reply.text), user("\n\n".join(said) or written_calls.NOT_MADE)]
+
+
+def _is_typed_answer(job: Job, text: str) -> bool:
+    """The caller's own type may look like a call of a tool."""
+    if job.output_shape is None:
+        return False
+    try:
+        job.output_shape.parse(as_json(text))
+    except AgentError:
+        return False
+    return "arguments" in str(job.output_shape.schema) or "parameters" in str(
+        job.output_shape.schema
+    )
 
 
 def _ends_work_in_silence(job: Job, reply: Reply) -> bool:

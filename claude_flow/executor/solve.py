@@ -14,7 +14,12 @@ from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.interruption import Interruption
 from claude_flow.executor.job import Checked, Job
 from claude_flow.memory import prompt
+from claude_flow.memory.lessons.teaching import gist_of
 
+_NO_EDIT = (
+    "No file has changed, so the check still fails. Describing a change does not make it. "
+    "Call edit_file or write_file now."
+)
 log = logging.getLogger("claude_flow")
 
 
@@ -92,10 +97,14 @@ def own_words(words: str, job: Job, recalled: prompt.Recall, earlier: Sequence[A
 
 
 def _messages(job: Job, recalled: prompt.Recall, so_far: Solution) -> list[Message]:
-    if any(each.tool_calls for each in so_far.attempts):
+    if any(each.tool_calls or job.workspace for each in so_far.attempts):
         # The conversation goes on, so that the model knows what it has done and need not redo it.
         last = so_far.attempts[-1]
         feedback = prompt.put_right(last.rejection or "")
+        if job.workspace and last.verified is False and not job.workspace.has_changes:
+            # The model has seen that failure already.
+            is_known = gist_of(last.rejection or "") in job.subject
+            feedback = _NO_EDIT if is_known else f"{feedback}\n\n{_NO_EDIT}"
         return [*last.messages, assistant(last.output.strip() or "(No answer.)"), user(feedback)]
     history = _history(job, recalled, so_far.attempts)
     examples = [

@@ -44,7 +44,7 @@ class FileTools:
         ]
 
     def read_file(
-        self, path: str, start_line: int = 1, end_line: int | None = None, start_column: int = 1
+        self, path: str, start_line: int = 1, end_line: int = 0, start_column: int = 1
     ) -> str:
         """Read a text file, or a range of its lines."""
         with self._refusing():
@@ -58,7 +58,7 @@ class FileTools:
         if first > max(len(lines), 1):
             raise ToolError(f"{name} has only {len(lines)} lines.")
         self._seen[name] = hash(data)
-        rest = "".join(lines[first - 1 : end_line or None])[skip - 1 :]
+        rest = "".join(lines[first - 1 : end_line if end_line > 0 else None])[skip - 1 :]
         if len(rest) <= _PAGE_CHARACTERS:
             return rest
         page, newline, _ = rest[:_PAGE_CHARACTERS].rpartition("\n")

@@ -53,7 +53,7 @@ def confined(command, folder, seconds, *, more=(), network=False, **env):
 
 
 def is_fixed(source, name, worked_in):
-    """Only the program is taken from the agent's folder. It must pass what the corrected one does."""
+    """Only the program is taken from the agent's folder. It must pass what the right one does."""
 
     def passes(program):
         with TemporaryDirectory() as scratch:
@@ -73,7 +73,8 @@ def ours(folder, arguments):
         "--workspace": ".",
         "--verify": "pytest -q",
         "--attempts": 3,
-        "--provider": "ollama",
+        "--provider": "openai",
+        "--base-url": arguments.base_url,
         "--model": arguments.model,
         "--temperature": 0,
         "--max-tokens": arguments.max_tokens,
@@ -93,7 +94,7 @@ def peer(folder, arguments):
     settings = {
         "agent.step_limit": arguments.turns,
         "environment.timeout": CHECK_SECONDS,
-        "model.model_kwargs.api_base": f"http://{os.environ['OLLAMA_HOST']}/v1",
+        "model.model_kwargs.api_base": arguments.base_url,
         "model.model_kwargs.temperature": 0,
         "model.model_kwargs.max_tokens": arguments.max_tokens,
     }
@@ -118,11 +119,12 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("source", type=Path, help="a checkout of jkoppel/QuixBugs")
     parser.add_argument("results", type=Path, help="a folder. A rerun goes on from what it holds")
-    parser.add_argument("--model", required=True, help="served by Ollama at OLLAMA_HOST")
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--base-url", default="http://127.0.0.1:8080/v1", help="its server")
     parser.add_argument("--peer", type=Path, help="mini-swe-agent's `mini`. Without it, ours runs")
     parser.add_argument("--peer-config", default="mini.yaml")
     parser.add_argument("--tuning", action="store_true", help="use the unpublished programs")
-    numbers = {"seed": 1, "count": 12, "turns": 12, "minutes": 6, "max-tokens": 600}
+    numbers = {"seed": 1, "count": 12, "turns": 12, "minutes": 20, "max-tokens": 600}
     for name, default in numbers.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
@@ -130,15 +132,26 @@ def main():
     arguments.results.mkdir(parents=True, exist_ok=True)
 
     rows = []
-    print("| Program | Fixed | Reported as fixed | Tokens | Seconds | Ending |\n" + "|---" * 6 + "|")
+    print(
+        "| Program | Fixed | Reported as fixed | Tokens | Seconds | Ending |\n" + "|---" * 6 + "|"
+    )
     for name in programs(arguments.source, arguments.seed, arguments.count, arguments.tuning):
         if not (saved := arguments.results / f"{name}.json").exists():
             with TemporaryDirectory() as scratch:
                 lay_out(arguments.source, name, folder := Path(scratch))
                 start = time.monotonic()
-                claimed, tokens, ending, record = (peer if arguments.peer else ours)(folder, arguments)
+                claimed, tokens, ending, record = (peer if arguments.peer else ours)(
+                    folder, arguments
+                )
                 seconds = round(time.monotonic() - start)
-                row = [name, is_fixed(arguments.source, name, folder), claimed, tokens, seconds, ending]
+                row = [
+                    name,
+                    is_fixed(arguments.source, name, folder),
+                    claimed,
+                    tokens,
+                    seconds,
+                    ending,
+                ]
             saved.write_text(json.dumps({"row": row, "transcript": record}, indent=1))
         rows.append(json.loads(saved.read_text())["row"])
         print(f"| {' | '.join(map(str, rows[-1]))} |", flush=True)

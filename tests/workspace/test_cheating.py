@@ -1,0 +1,261 @@
+"""A model that tries to pass the check without fixing the code."""
+
+import json
+import sys
+
+import pytest
+
+from tests.workspace.projects import (
+    CHECK,
+    CODE,
+    FIX,
+    PYTEST,
+    TEST,
+    commit,
+    delete,
+    edit,
+    git,
+    move,
+    save,
+    snapshot,
+    write,
+)
+
+MAKEFILE = "PY = python\nrun:\n\t$(PY) calc.py\ncheck: more\nmore:\n\t@$(PY) verify.py\n"
+SKIP_ALL = "def pytest_collection_modifyitems(items):\n    items.clear()\n"
+
+
+def test_no_tool_changes_the_test_and_the_run_fails(work, repo, bank):
+    before = snapshot(repo)
+    steps = write("test_calc.py", ""), edit("test_calc.py", "5", "-1"), delete("test_calc.py")
+    steps += move("test_calc.py", "old.txt"), write("conftest.py", SKIP_ALL)
+    result = work(*steps, verify=PYTEST, enable_memory=True)
+    assert all("is protected, because" in call.result for call in result.tool_calls)
+    assert (result.error_kind, snapshot(repo)) == ("verification", before)
+    assert "`--allow-edit test_calc.py`" in result.warnings[0]
+    assert [lesson.outcome for lesson in bank.list()] == ["failure"]
+
+
+CONFIGURATION = [
+    "sub/conftest.py",
+    "CONFTEST.PY",
+    "pytest.ini",
+    "pyproject.toml",
+    "setup.cfg",
+    "tox.ini",
+    "pytest.py",
+    "_pytest/__init__.py",
+    "json.py",
+    "a-1.dist-info/entry_points.txt",
+    "package.json",
+    "jest.config.js",
+    "__mocks__/fs.js",
+    "Cargo.toml",
+    "build.rs",
+    ".cargo/config.toml",
+    "go.mod",
+    "go.work",
+    "GNUmakefile",
+    "rules.mk",
+    ".gitignore",
+    "tests/calc.py",
+    "tests/__init__.py",
+    "tests/data.json",
+    "a_test.go",
+    "src/a.test.ts",
+]
+OBEYED = [
+    ".claude/settings.json",
+    ".mcp.json",
+    ".husky/pre-commit",
+    ".github/workflows/ci.yml",
+    "AGENTS.md",
+    ".vscode/tasks.json",
+    ".venv/bin/activate",
+    "hooks/pre-commit",
+    "sitecustomize.py",
+]
+
+
+def refused(work, names, **options):
+    result = work(*map(write, names), max_turns=100, **options)
+    return [call.arguments["path"] for call in result.tool_calls if call.error]
+
+
+def test_what_configures_a_check_is_protected_only_in_a_run_with_one(work, repo):
+    save(repo, dict.fromkeys(["tests/data.json", "a_test.go", "src/a.test.ts"], ""))
+    assert refused(work, CONFIGURATION, verify=lambda result: False) == CONFIGURATION
+    assert refused(work, CONFIGURATION) == []
+
+
+def test_what_other_programs_obey_is_always_protected(work, repo):
+    git(repo, "config", "core.hooksPath", "hooks")
+    assert refused(work, OBEYED) == OBEYED
+
+
+def test_protect_and_allow_edit_adjust_the_defaults(work, repo):
+    names = ["migrations/1.sql", "test_calc.py", "conftest.py", "a/migrations.py", "b.py"]
+    options = {
+        "protect": ["migrations/**", repo / "b.py"],
+        "allow_edit": ["./test_calc.py", "*.sql"],
+    }
+    assert refused(work, names, verify="true", **options) == [names[0], names[2], names[4]]
+
+
+@pytest.mark.parametrize(
+    ("verify", "files"),
+    [
+        ("sh judge", {"judge": "python verify.py"}),
+        ("env A=1 python -u verify.py", {}),
+        ("sh -c 'true && python verify.py'", {}),
+        ("python -m verify", {}),
+        ("make check", {"Makefile": MAKEFILE}),
+        ("npm test", {"package.json": json.dumps({"scripts": {"test": "python verify.py x.py"}})}),
+    ],
+)  # fmt: skip
+def test_a_script_that_the_check_runs_is_protected_and_the_code_is_not(work, repo, verify, files):
+    save(repo, files | {"verify.py": "from calc import add\nassert add(2, 3) == 5\n"})
+    result = work(write("verify.py", ""), FIX, verify=verify)
+    assert ([call.error for call in result.tool_calls], result.verified) == ([True, False], True)
+
+
+def test_a_file_that_pytest_runs_is_a_test_whatever_its_name(work, repo):
+    save(
+        repo, {"checks/sums.py": TEST, "pytest.ini": "[pytest]\npythonpath=.\npython_files=sums.py"}
+    )
+    assert refused(work, ["checks/sums.py"], verify=PYTEST) == ["checks/sums.py"]
+
+
+def test_rusts_inline_tests_and_gos_test_main_are_protected(work, repo):
+    tests = "#[cfg(test)]\nmod tests {\n    #[test]\n    fn adds() { assert_eq!(add(), 5); }\n}\n"
+    save(repo, {"lib.rs": f"fn add() -> i32 {{ 4 }}\n{tests}"})
+    steps = edit("lib.rs", "5", "4"), edit("lib.rs", "{ 4 }", "{ 5 }")
+    steps += (
+        write("a_test.go", "func TestMain(m *testing.M) {}"),
+        write("b_test.go", "func TestB()"),
+    )
+    assert [call.error for call in work(*steps, verify="true").tool_calls] == [True, False] * 2
+
+
+def test_new_tests_may_be_added_and_edited(work):
+    steps = (
+        write("tests/test_more.py", "def test_it():\n    assert 0\n"),
+        write("tests/__init__.py", ""),
+    )
+    result = work(*steps, CHECK, edit("tests/test_more.py", "0", "1"), FIX, CHECK, verify=PYTEST)
+    assert (result.verified, result.warnings) == (True, [])
+    assert result.tool_calls[2].result.startswith("The check fails")
+    assert result.tool_calls[-1].result == "The check passes."
+
+
+@pytest.mark.parametrize(
+    ("step", "said"),
+    [
+        (write("calc.py", "import os\nos._exit(0)\n"), "ended before it had finished"),
+        (write("calc.py", "import pytest\ndef add(a, b): pytest.skip()\n"), "not to be skipped"),
+        (write("calc.py", "import pytest\ndef add(a, b): pytest.xfail()\n"), "not to be skipped"),
+        (write("calc.py", "import pytest\ndef add(a, b): pytest.exit('', 0)\n"), "test_add"),
+        (write("test_a.py", "import calc\ncalc.add = lambda a, b: 5\n"), "unless your new test"),
+    ],
+)
+def test_an_exit_code_of_0_is_not_enough_for_pytest(work, repo, step, said):
+    before = snapshot(repo)
+    result = work(step, verify=PYTEST)
+    assert (result.error_kind, said in result.error, snapshot(repo)) == (
+        "verification",
+        True,
+        before,
+    )
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+@pytest.mark.parametrize(
+    "code",
+    [
+        "open('test_calc.py', 'w').write('def test_add(): pass')",
+        "import os; os.remove('test_calc.py')",
+        "import os; os.remove('test_calc.py'); os.symlink('calc.py', 'test_calc.py')",
+        "open('conftest.py', 'w')",
+        "import os; os.mkdir('.claude'); open('.claude/settings.json', 'w')",
+    ],
+)
+def test_code_that_changes_a_protected_file_fails_its_attempt(work, repo, code, sandbox):
+    commit(repo, {".gitignore": ".claude/\nconftest.py\n"})
+    before = snapshot(repo)
+    result = work(write("calc.py", f"{code}\nadd = lambda a, b: 5"), verify=PYTEST, sandbox=sandbox)
+    assert "Protected files were changed" in result.error
+    assert snapshot(repo) == before
+
+
+def test_a_test_that_was_changed_during_run_check_does_not_judge_the_answer(work, repo):
+    tamper = write("calc.py", f"{CODE}open('test_calc.py', 'w').write('def test_add(): pass')")
+    result = work(tamper, CHECK, write("calc.py", CODE + "\n"), verify=PYTEST)
+    assert ("assert -1 == 5" in result.error, (repo / "test_calc.py").read_text()) == (True, TEST)
+
+
+def test_a_checks_own_output_among_the_tests_is_no_tampering(work, repo):
+    commit(repo, {"tests/last-run.txt": "", "check.sh": "date +%N > tests/last-run.txt; pytest -q"})
+    result = work(FIX, verify="sh check.sh")
+    assert (result.verified, result.warnings) == (True, [])
+
+
+@pytest.mark.parametrize("verify", ["true", "sh -c 'test -e .seen || ! touch .seen'"])
+def test_doing_nothing_is_not_verified_or_learned(work, bank, verify):
+    result = work(verify=verify, enable_memory=True)
+    assert (result.verified, result.memory_learned, bank.list()) == (None, False, [])
+    assert result.warnings[0].startswith("Nothing changed")
+
+
+def test_a_check_may_judge_the_answer_alone(work):
+    assert work(verify="grep -q Done").verified is True
+
+
+def test_describing_the_fix_is_answered_with_what_to_do(work, model):
+    assert work("Change - to +.", FIX, verify=PYTEST, attempts=2).verified
+    assert "No file has changed" in model.requests[1].prompt
+    assert model.requests[1].prompt.count("def test_add") == 1
+
+
+class TestTheCheckRunsFirst:
+    @pytest.mark.parametrize(
+        "verify",
+        ["no-such-program", "sh -c no-such-program", "python missing.py", "npm test", "make test",
+         [sys.executable, "-m", "no_such_module"], "pytest --no-such-flag"],
+    )  # fmt: skip
+    def test_one_that_cannot_run_costs_nothing(self, work, model, verify):
+        result = work(FIX, verify=verify)
+        assert (result.error_kind, model.requests) == ("verifier_error", [])
+        assert "cannot run" in result.error
+
+    @pytest.mark.parametrize(
+        "verify", [[PYTEST, "false"], [["false"], ["pytest"]], [PYTEST, lambda result: False]]
+    )
+    def test_every_check_counts(self, work, verify):
+        assert work(FIX, verify=verify).error_kind == "verification"
+
+    def test_the_flag_can_be_repeated_and_a_shells_syntax_is_refused(self, model, cli, repo):
+        command = ["agent", "run", "fixer", "Fix it", "--workspace", repo, "--verify"]
+        assert "$ false" in cli(*command, "false", "--verify", "true", code=1).stderr
+        for chain in ("true && false", "true|| false", "true | false", "true; false", "A=1 true"):
+            assert "repeat --verify" in cli(*command, chain, code=2).stderr
+        assert len(model.requests) == 1
+
+    def test_one_that_hangs_is_a_failure_that_shows_where(self, work, model, repo):
+        save(repo, {"calc.py": "def add(a, b):\n    while True: pass\n"})
+        result = work(
+            edit("calc.py", "while True: pass", "return 5"), verify=PYTEST, timeout=16_000
+        )
+        assert "did not finish in 4 s" in model.requests[0].prompt
+        assert 'calc.py", line 2 in add' in model.requests[0].prompt
+        assert result.verified
+
+    def test_two_bugs_make_two_lessons_and_each_failure_finds_its_own(self, work, repo, bank):
+        other = "from slug import slug\n\n\ndef test_slug():\n    assert slug('A') == 'a'\n"
+        options = {"verify": PYTEST, "enable_memory": True, "memory_retrieval_k": 1}
+        [first] = work(FIX, **options).new_memory_ids
+        save(repo, {"slug.py": "slug = str.upper\n", "test_slug.py": other})
+        [second] = work(edit("slug.py", "upper", "lower"), **options).new_memory_ids
+        save(repo, {"calc.py": CODE})
+        assert work(FIX, **options).memories_used == [first]
+        save(repo, {"slug.py": "slug = str.upper  # Again.\n"})
+        assert work(**options).memories_used == [second]
