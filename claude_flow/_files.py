@@ -49,10 +49,10 @@ def decode(data: bytes, errors: str = "strict") -> str:
     return data.decode(json.detect_encoding(data), errors)
 
 
-def open_text(path: Path, errors: str = "strict") -> TextIO:
+def open_text(path: Path, errors: str = "strict", newline: str | None = None) -> TextIO:
     """The same for a file that is too large to read at once."""
     raw = path.open("rb")
-    return io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), errors)
+    return io.TextIOWrapper(raw, json.detect_encoding(raw.peek(4)), errors, newline)
 
 
 def read_text(path: Path, *, megabytes: int, errors: str = "strict") -> str:

@@ -20,11 +20,12 @@ ErrorKind = Literal[
     "rate_limit",
     "server",
     # About the answer.
-    "bad_tool_call",
     "empty",
     "invalid_output",
+    "malformed",
     "refused",
     "too_large",
+    "truncated",
     "turn_limit",
     "verification",
     # About the processes and stores involved.

@@ -1,14 +1,14 @@
 """All that we know of particular models. Tests hold it against the vendors' SDKs."""
 
 import re
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 DEFAULT_MODELS = {
     "anthropic": "claude-sonnet-5-5",
     "openai": "gpt-6.1-terra",
     "openrouter": "meta-llama/llama-3.1-8b-instruct",
     "gemini": "gemini-3.5-flash-lite",
-    "ollama": "qwen2.5-coder:7b",
+    "ollama": "qwen3",
 }
 ONNX_MODEL = "phi-4-mini-instruct"
 THINKING_MAX_TOKENS = 16_384
@@ -24,6 +24,8 @@ class Traits(NamedTuple):
     enforces_schemas: bool = True
     effort_with_tools: str | None = None
     """The `reasoning_effort` without which OpenAI's chat endpoint refuses it tools."""
+    responses_api: Literal["never", "with tools", "always"] = "never"
+    """When OpenAI serves it only through its Responses API."""
 
 
 _REASONING = Traits(thinks=True, takes_temperature=False, openai_reasoning=True)
@@ -31,9 +33,12 @@ _REASONING = Traits(thinks=True, takes_temperature=False, openai_reasoning=True)
 _TRAITS = {
     r"claude-[a-z]+-[5-9]|claude-mythos": Traits(thinks=True, takes_temperature=False),
     r"claude-opus-4[-.][78]\b": Traits(takes_temperature=False),
-    r"gpt-5\.[1-4](?!\d|.*-(pro|codex|chat))|gpt-5-chat": Traits(openai_reasoning=True),
+    r"(gpt-[5-9]|o[1-9]).*-(pro|codex|deep-research|cyber|rosalind|law|healthcare)\b"
+    r"|gpt-(daybreak|rosalind)|computer-use|codex-": _REASONING._replace(responses_api="always"),
+    r"gpt-5\.[1-4](?!\d|.*-chat)|gpt-5-chat": Traits(openai_reasoning=True),
     r"gpt-5\.6|gpt-6-sol|gpt-6.*-(luna|terra)": _REASONING._replace(effort_with_tools="none"),
-    r"gpt-[5-9]|o[1-9]\b": _REASONING,
+    r"gpt-[6-9]|gpt-5\.[5-9]": _REASONING._replace(responses_api="with tools"),
+    r"gpt-5|o[1-9]\b": _REASONING,
     r"gpt-3|gpt-4(-|$)|claude-3|claude-[a-z]+-4(-0|-2025|$)": Traits(enforces_schemas=False),
     r"gemini-(2\.5|[3-9]|pro|flash)(?!.*-lite)": Traits(thinks=True),
     r"deepseek-r|gpt-oss|qwq|qwen3(?!.*(coder|instruct))|.*thinking": Traits(thinks=True),

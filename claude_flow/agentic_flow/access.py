@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from dotenv import dotenv_values
+
+from claude_flow import trust
 from claude_flow._files import read_text
-from claude_flow._fork import no_fork
 from claude_flow.agentic_flow.proxy import proxy_for
 
 
@@ -55,6 +57,7 @@ SECRETS = [*CREDENTIALS, SYNC_URL]
 PROXY = "CLAUDE_FLOW_PROXY"
 
 _SHORTEST_SECRET = 6  # A shorter value would match ordinary words.
+_KEY_IS_OPTIONAL = ("openai", "ollama")
 _OLLAMA_PORT = 11434
 
 
@@ -65,6 +68,14 @@ class Access:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     source: str | None = None
     warning: str | None = None
+    refusal: str | None = None
+    """Why no request may be sent."""
+    endpoint: str = field(default="", repr=False)
+
+    @property
+    def is_nearby(self) -> bool:
+        """Whether the endpoint is on this machine or a private network, and so no vendor's."""
+        return self.endpoint.startswith("http://") or _is_loopback(self.endpoint)
 
 
 def find_access(
@@ -94,23 +105,67 @@ def find_access(
     from_dotenv = source in (None, dotenv_path)
     companions = _among(dotenv if from_dotenv else {}, names.companions)
 
-    endpoint = base_url or env.get(names.endpoint)
-    if not endpoint and dotenv.get(names.endpoint) and from_dotenv:
-        # A `.env` may come with a cloned repository, so it can redirect only its own credentials.
-        endpoint = dotenv[names.endpoint]
+    endpoint, refusal = base_url or env.get(names.endpoint), None
+    offered = None if endpoint else (dotenv.get(names.endpoint) or "").strip()
+    if offered and from_dotenv:
+        # A `.env` may come with a clone, so it can redirect only its own credentials.
+        endpoint = offered
+        if not _may_redirect(Path(dotenv_path), names, offered):
+            refusal = (
+                f"{dotenv_path} would send prompts to {origin(offered)}, and may have come with "
+                f"this project. If that is what you want, run `claude-flow trust {dotenv_path}`."
+            )
     else:
         companions |= _among(env, names.companions)
-        if not endpoint and dotenv.get(names.endpoint):
+        if offered:
             warning = (
                 f"{names.endpoint} in {dotenv_path} was ignored, because the key is from {source}."
             )
     endpoint = (endpoint or "").strip() or names.default_endpoint
     if provider == "ollama":
         endpoint = _ollama_url(endpoint)
-    variables = {names.endpoint: endpoint, PROXY: proxy_for(endpoint, env), **companions}
-    if key:
-        variables[names.keys[0]] = next(iter(key.values()))
-    return Access(variables, source, warning)
+    credentials = companions | ({names.keys[0]: next(iter(key.values()))} if key else {})
+    if key:  # As in Anthropic's SDK, the key shadows the token.
+        credentials.pop(AUTH_TOKEN, None)
+    if credentials and _is_exposed(endpoint):
+        warning = (
+            f"The key from {source} was not sent to {origin(endpoint)}, because plain HTTP would "
+            f"expose it. Use https, or run `claude-flow trust {origin(endpoint)}`."
+        )
+        credentials, source = {}, None
+        refusal = refusal or (None if provider in _KEY_IS_OPTIONAL else warning)
+    variables = {names.endpoint: endpoint, PROXY: proxy_for(endpoint, env), **credentials}
+    return Access(variables, source, warning, refusal, endpoint)
+
+
+def origin(url: str) -> str:
+    """Without its path, or any password."""
+    return re.sub(r"^(\w+://)?(?:[^/?#]*@)?([^/?#]*).*", r"\1\2", url, flags=re.DOTALL).lower()
+
+
+def endpoints_in(dotenv: Path) -> dict[str, str]:
+    return _among(_read_dotenv(dotenv), [names.endpoint for names in PROVIDERS.values()])
+
+
+def _may_redirect(dotenv: Path, names: Variables, url: str) -> bool:
+    """A file in the home folder, or one in a repository that does not track it, is the user's."""
+    dotenv = dotenv.resolve()
+    is_the_vendors = origin(url) == origin(names.default_endpoint)
+    if is_the_vendors or trust.is_approved("endpoint", dotenv, names.endpoint, url):
+        return True
+    return dotenv.parent == Path.home().resolve() or trust.is_tracked(dotenv) is False
+
+
+def _is_exposed(endpoint: str) -> bool:
+    is_plain = endpoint.lower().startswith("http://") and not _is_loopback(endpoint)
+    return is_plain and not trust.is_approved("plain-http", origin(endpoint))
+
+
+def _is_loopback(endpoint: str) -> bool:
+    hosts = r"(?:[\w-]+\.)*localhost|127(?:\.\d+){3}|0\.0\.0\.0|\[::1?\]"
+    return "\\" not in endpoint and bool(
+        re.fullmatch(rf"\w+://(?:{hosts})(?::\d+)?", origin(endpoint))
+    )
 
 
 def redact(text: str, env: Mapping[str, str]) -> str:
@@ -135,13 +190,15 @@ def _nearest_dotenv(cwd: Path) -> tuple[str, Mapping[str, str | None], str | Non
     path = next((path for path in paths if os.access(path, os.R_OK) and path.is_file()), None)
     if path is None:
         return ".env", {}, None
-    with no_fork():
-        from dotenv import dotenv_values
     try:
-        text = read_text(path, megabytes=1, errors="replace")
+        return str(path), _read_dotenv(path), None
     except OSError as error:
         return str(path), {}, f"{path} was ignored, because {error.strerror}."
-    return str(path), dotenv_values(stream=io.StringIO(text), interpolate=False), None
+
+
+def _read_dotenv(path: Path) -> Mapping[str, str | None]:
+    text = read_text(path, megabytes=1, errors="replace")
+    return dotenv_values(stream=io.StringIO(text), interpolate=False)
 
 
 def _ollama_url(host: str) -> str:

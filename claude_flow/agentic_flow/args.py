@@ -9,7 +9,7 @@ from claude_flow.agentic_flow.request import Request
 def run_agent(request: Request) -> tuple[list[str], str]:
     """The arguments and the input: a lone message as it is, or with `--structured` as JSON."""
     more = {name: getattr(request, name) for name in ("instructions", "tools", "output", "effort")}
-    more = {name: value for name, value in more.items() if value}
+    more = {k: v for k, v in (more | {"sharedStart": request.shared_start}).items() if v}
     structured = len(request.messages) > 1 or bool(more)
     # There is no `--task`, so a CLI that the adapter missed refuses to run and spends nothing.
     arguments = _flags(
@@ -20,7 +20,10 @@ def run_agent(request: Request) -> tuple[list[str], str]:
         max_tokens=request.max_tokens,
         output_format=request.output_format,
         system=request.system,
+        agent_bytes=request.agent_bytes,
         reasoning=request.reasoning,
+        responses=request.responses,
+        in_batch=request.in_batch,
         structured=structured,
         verbose=request.verbose,
         json=True,
@@ -36,6 +39,10 @@ def worker() -> list[str]:
 
 def list_agents() -> list[str]:
     return ["agent", "list", "--json"]
+
+
+def agent_prompt(name: str) -> list[str]:
+    return ["agent", "prompt", *_flags(agent=name, json=True)]
 
 
 def reasoningbank(subcommand: str, database: Path, **options: str | float | None) -> list[str]:

@@ -46,7 +46,6 @@ class _Call:
     access: Access
     deadline: Deadline
     reader: EventReader
-    meanwhile: Callable[[], None] = lambda: None
 
 
 @dataclass(frozen=True)
@@ -72,9 +71,8 @@ class AgenticFlow:
         access: Access,
         deadline: Deadline,
         on_text: OnText | None = None,
-        meanwhile: Callable[[], None] = lambda: None,
     ) -> Reply:
-        """One model call. `meanwhile` is called while the request is on its way."""
+        """One model call."""
         env, reader = self.env, EventReader(on_text)
         if self._uses_worker(env, request.provider, request.verbose):
             arguments, transport = args.worker(), partial(self._in_worker, request)
@@ -84,7 +82,7 @@ class AgenticFlow:
         if request.provider == "onnx" and self._is_pinned(env) and not install.is_installed("onnx"):
             message = "The onnx provider is not installed. Run `claude-flow setup --onnx`."
             return Reply(failure=Failure("not_installed", message))
-        return self._exchange(_Call(arguments, env, access, deadline, reader, meanwhile), transport)
+        return self._exchange(_Call(arguments, env, access, deadline, reader), transport)
 
     def warm_up(self, provider: str | None, *, verbose: bool) -> None:
         """Start the worker that such a call would use. If it cannot start, the call says why."""
@@ -103,6 +101,9 @@ class AgenticFlow:
     def catalogue(self) -> Catalogue:
         return parse(self.call(args.list_agents(), Deadline(_CATALOGUE_SECONDS)), Catalogue)
 
+    def system_prompt(self, agent: str) -> str:
+        return parse(self.call(args.agent_prompt(agent), Deadline(_CATALOGUE_SECONDS)), str)
+
     def _is_pinned(self, env: Mapping[str, str]) -> bool:
         return not (self.command or env.get(install.COMMAND_VARIABLE))
 
@@ -119,14 +120,14 @@ class AgenticFlow:
 
     def _in_own_process(self, stdin: str, argv: list[str], call: _Call) -> Finished:
         command = Command(argv, stdin.encode(), child_environment(call.env, call.access), self.cwd)
-        return lifecycle.run(command, call.deadline, self.runner, call.reader.feed, call.meanwhile)
+        return lifecycle.run(command, call.deadline, self.runner, call.reader.feed)
 
     def _in_worker(self, request: Request, argv: list[str], call: _Call) -> Finished:
         def exchange() -> Finished:
             if stopped := call.deadline.reached():
                 return Finished(None, stopped=stopped)
             with self._lease(argv, call.env) as worker:
-                return worker.call(message, call.deadline, call.reader, call.meanwhile)
+                return worker.call(message, call.deadline, call.reader)
 
         message = {
             "request": {_REQUEST_KEYS[k]: v for k, v in vars(request).items() if v is not None},
@@ -180,6 +181,7 @@ class AgenticFlow:
             exit_code=finished.exit_code,
             stderr=finished.stderr,
             warnings=tuple(warnings),
+            thought=reader.thinking.thought,
         )
 
 

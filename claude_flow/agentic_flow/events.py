@@ -45,6 +45,8 @@ class Event(Model):
     text: str = ""
     usage: Usage = Field(default_factory=Usage)
     truncated: bool = False
+    thought: bool = False
+    agent_bytes: NonNegativeInt | None = None
     tool_calls: list[RequestedCall] = Field(default_factory=list)
     turn: Any = None
     data: Any = None
@@ -81,6 +83,8 @@ class Reply:
     exit_code: int | None = None
     stderr: str = ""
     warnings: tuple[str, ...] = ()
+    thought: bool = False
+    """Whether the text began with the model's thinking."""
 
     def raise_for_error(self) -> None:
         if self.failure:

@@ -18,7 +18,7 @@ def proxy_for(endpoint: str, env: Mapping[str, str]) -> str:
         url = urlsplit(endpoint.lower())
     except ValueError:  # The adapter reports a bad endpoint.
         return ""
-    proxy = setting(url.scheme)
+    proxy = setting(url.scheme) or setting("all")
     exceptions = _ALWAYS_DIRECT + setting("no").lower().replace(",", " ").split()
     if not proxy or any(_covers(entry, url) for entry in exceptions):
         return ""

@@ -3,6 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, Literal, NotRequired, TypedDict
 
+DEFAULT_MAX_TOKENS = 4096
+"""agentic-flow's."""
+
 
 class ToolResult(TypedDict):
     id: str
@@ -27,10 +30,10 @@ class ToolSpec(TypedDict):
 
 class OutputSchema(TypedDict):
     schema: dict[str, Any]
-    strict: dict[str, Any] | None
-    """The same in the subset that providers can enforce, if it can be said in that."""
-    enforce: bool
-    """False for a model that would refuse the request. The prompt states the schema in any case."""
+    """For the prompt."""
+    enforced: dict[str, Any] | None
+    """What the provider is to enforce, if it can say as much."""
+    strict: bool
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,14 @@ class Request:
     reasoning: bool = False
     """The model is one of OpenAI's reasoning models, which name their token limit differently."""
     effort: str | None = None
+    responses: bool = False
+    """Use OpenAI's Responses API."""
+    in_batch: bool = False
+    """Other requests will repeat the system prompt, so it is worth caching."""
+    shared_start: int | None = None
+    """They will also repeat this many characters of the message."""
+    agent_bytes: int | None = None
+    """If the agent's prompt is larger, nothing is sent, and the error gives its size."""
     verbose: bool = False
 
 

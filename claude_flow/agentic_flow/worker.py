@@ -59,7 +59,6 @@ class Worker:
         message: Mapping[str, object],
         deadline: Deadline,
         reader: EventReader,
-        meanwhile: Callable[[], None],
     ) -> Finished:
         """However this returns or raises, the call's connection to its provider is closed."""
         call_id, inbox, is_over = next(self._ids), _Inbox(), False
@@ -69,7 +68,6 @@ class Worker:
         late: list[Event] = []
         try:
             self._send({"id": call_id, **message})
-            meanwhile()
             with deadline.cancel.waking(lambda: inbox.put("cancelled")):
                 for event in _events(inbox, deadline):
                     is_over = event.is_last

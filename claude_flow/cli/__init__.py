@@ -9,7 +9,7 @@ import sys
 
 import click
 
-from claude_flow.cli import agent, config, demo, lessons, notes, setup, system, terminal
+from claude_flow.cli import agent, config, demo, lessons, notes, setup, system, terminal, trust
 from claude_flow.cli.commands import Group
 from claude_flow.errors import ClaudeFlowError, InvalidInputError
 
@@ -28,6 +28,7 @@ cli.add_command(notes.memory)
 cli.add_command(setup.setup)
 cli.add_command(system.doctor)
 cli.add_command(system.mcp)
+cli.add_command(trust.trust)
 
 
 def main() -> None:

@@ -31,8 +31,8 @@ def batch(
     **flags: Any,
 ) -> None:
     """Give AGENT each task in FILE: JSON Lines or CSV, with task, id, context and expected."""
+    from claude_flow.batch.items import parse_item
     from claude_flow.cli.rows import read_rows
-    from claude_flow.executor.batch.items import parse_item
     from claude_flow.executor.blocking import PlanningExecutor
 
     shared = to_options(flags)
@@ -57,7 +57,7 @@ def batch(
         raise InvalidInputError(f"{file} holds no tasks.")
     install_for(memory_backend)
     runs, counts, errors = executor.batch(concurrency, max_cost, out), Counter[str](), {}
-    with terminal.Progress() as progress, closing(runs.results(items())) as results:
+    with terminal.Progress() as progress, closing(runs.results(items(), items())) as results:
         progress.start(f"Running {flags['agent']}", total)
         for _, result in results:
             progress.advance()

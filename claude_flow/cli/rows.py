@@ -3,7 +3,7 @@
 import csv
 import json
 from collections.abc import Iterable, Iterator
-from itertools import islice, product
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ def read_rows(path: Path) -> Iterator[Row]:
 
 def _lines(path: Path) -> Iterator[str]:
     try:
-        with open_text(path, errors="surrogateescape") as file:
+        with open_text(path, errors="surrogateescape", newline="") as file:
             for number, line in enumerate(iter(lambda: file.readline(_LONGEST_LINE), ""), 1):
                 if len(line) == _LONGEST_LINE:
                     raise _bad(path, number, "it is over the limit of 30 MB.")
@@ -77,7 +77,11 @@ def _find_header(path: Path, top: list[str]) -> tuple[int, str]:
 def _csv_rows(path: Path, above: int, separator: str) -> Iterator[Row]:
     csv.field_size_limit(_LONGEST_LINE)
     lines = islice(_lines(path), above, None)
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    # Spaces after a separator are padding only in a file whose header is padded too.
+    is_padded = f"{separator} " in (first := next(lines))
+    reader = csv.reader(
+        chain([first], lines), delimiter=separator, skipinitialspace=is_padded, strict=True
+    )
     number = above + 1
     try:
         header = [cell.strip() for cell in next(reader)]
@@ -95,9 +99,9 @@ def _csv_rows(path: Path, above: int, separator: str) -> Iterator[Row]:
                     f"it has more cells than the header. Quote any with a {separator!r}.",
                 )
             if any(cells) and cells[: len(header)] != header:
-                # Indentation means something in a context.
+                # What the model reads is kept exactly, since indentation can mean something.
                 kept = [
-                    raw if name.lower() == "context" and cell else cell
+                    raw if name.lower() in ("task", "context") and cell else cell
                     for name, raw, cell in zip(header, row, cells, strict=False)
                 ]
                 yield number, _known(path, number, zip(header, kept, strict=False))

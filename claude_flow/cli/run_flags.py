@@ -1,6 +1,5 @@
 """The flags that `agent run` and `agent batch` share, and the options that they stand for."""
 
-import json
 import os
 import shutil
 from collections.abc import Callable
@@ -9,7 +8,6 @@ from typing import Any, TypeVar
 
 import click
 
-from claude_flow._files import read_text
 from claude_flow.cli.commands import BACKENDS, text_or_stdin
 from claude_flow.cli.setup import ensure_installed
 from claude_flow.errors import InvalidInputError
@@ -60,6 +58,7 @@ def shared_flags(command: F) -> F:
 
 
 def to_options(flags: dict[str, Any]) -> dict[str, Any]:
+    from claude_flow.checks.shapes import JsonSchema
     from claude_flow.options import MAX_TASK_BYTES
 
     options = dict(flags)
@@ -71,7 +70,7 @@ def to_options(flags: dict[str, Any]) -> dict[str, Any]:
             raise InvalidInputError("--file -: standard input is empty.")
         options["context"] = "\n\n".join(filter(None, [flags["context"], piped]))
     if schema := options.pop("schema"):
-        options["output_type"] = _schema(schema)
+        options["output_type"] = JsonSchema(schema)
     folder = Path(flags.get("workspace") or ".")
     options["verify"] = [_command(each, folder) for each in flags["verify"]] or None
     return options
@@ -81,20 +80,6 @@ def install_for(memory_backend: str) -> None:
     ensure_installed()
     if memory_backend == "agentic-flow":
         ensure_installed("reasoningbank")
-
-
-def _schema(path: Path) -> object:
-    from claude_flow.executor.output_shape import JsonSchema
-
-    try:
-        schema = json.loads(read_text(path, megabytes=1))
-    except OSError as error:
-        raise InvalidInputError(f"--schema: cannot read {path}: {error.strerror}.") from None
-    except (ValueError, RecursionError) as error:
-        raise InvalidInputError(f"--schema: {path} is not valid JSON: {error}") from None
-    if not isinstance(schema, dict):
-        raise InvalidInputError(f"--schema: {path} must hold a JSON object.")
-    return JsonSchema(schema)
 
 
 def _command(command: str, folder: Path) -> list[str]:

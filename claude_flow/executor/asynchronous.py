@@ -8,7 +8,7 @@ from concurrent.futures import Future, wait
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar, Unpack, overload
 
 from claude_flow._files import StrPath
-from claude_flow.executor.batch.lazy import Numbered
+from claude_flow.batch.lazy import Numbered
 from claude_flow.executor.blocking import AgentExecutor, PlanningExecutor
 from claude_flow.executor.interruption import with_result
 from claude_flow.executor.streams import WIND_DOWN_SECONDS, AsyncStream, beside_loop

@@ -6,21 +6,22 @@ from typing import Any
 
 from claude_flow.agentic_flow.events import OnText, Reply
 from claude_flow.agentic_flow.request import Message, ToolResult, assistant, user
+from claude_flow.checks.json_answer import as_json
 from claude_flow.checks.judge import Verdict
 from claude_flow.errors import AgentError, Failure
 from claude_flow.executor import written_calls
+from claude_flow.executor.budget import Budget
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.forgetting import without_old_results
 from claude_flow.executor.interruption import Interruption
 from claude_flow.executor.job import Job
-from claude_flow.executor.json_answer import as_json
 from claude_flow.executor.material import fenced
 from claude_flow.result import ToolCall
 
 INTERRUPTED = Failure("cancelled", "Interrupted.")
 _CAN_BE_REPEATED = ("read_file", "list_files", "search_files", "run_check")
 _MOST_MISSTEPS = 2
-_REJECTIONS = ("empty", "invalid_output", "verification")
+_REJECTIONS = ("empty", "invalid_output", "truncated", "verification")
 
 
 @dataclass(frozen=True)
@@ -59,15 +60,16 @@ def attempt(
     on_text: OnText | None,
     interruption: Interruption,
 ) -> Attempt:
-    latest, received = Attempt(messages), list[str]()
+    latest, received, sent_before = Attempt(messages), list[str](), calls.count
     with interruption:
         try:
             for step in _converse(job, latest, calls, on_text, received):
                 latest = step
-            for step in () if latest.failure else _judge(job, latest, check):
+            for step in () if latest.failure else _judge_whole(job, latest, check, calls.budget):
                 latest = step
         except AgentError as error:
-            return replace(latest, failure=error.failure)
+            was_unpaid = error.kind == "cost_limit" and calls.count == sent_before
+            return replace(latest, failure=error.failure, turns=0 if was_unpaid else latest.turns)
         return latest
     return replace(latest, output=latest.output or "".join(received), failure=INTERRUPTED)
 
@@ -78,11 +80,8 @@ def _converse(
     """The tool loop. It yields the attempt after each step, in case the next one fails."""
     missteps = 0
     while True:
-        request, warnings = calls.request(now.messages)
-        yield (
-            now := replace(now, output="", turns=now.turns + 1, warnings=(*now.warnings, *warnings))
-        )
-        reply = calls.ask(request, on_text, received)
+        yield (now := replace(now, output="", turns=now.turns + 1))
+        reply = calls.ask(now.messages, on_text, received)
         failure = None if _ends_work_in_silence(job, reply) else reply.failure
         all_warnings = (*now.warnings, *reply.warnings)
         yield (
@@ -106,7 +105,7 @@ def _converse(
         missteps = 0 if requested else missteps + 1
         if missteps > _MOST_MISSTEPS:
             message = "The model keeps writing tool calls as text that cannot be run."
-            raise AgentError(f"{message} Choose a model that supports tools.", "bad_tool_call")
+            raise AgentError(f"{message} Choose a model that supports tools.", "malformed")
 
         results: list[ToolResult] = []
         for call in requested:
@@ -156,6 +155,34 @@ def _ends_work_in_silence(job: Job, reply: Reply) -> bool:
     """A model that has changed files may have nothing more to say. The change is its answer."""
     is_silent = reply.failure and reply.failure.kind == "empty" and not reply.last.truncated
     return bool(is_silent and job.workspace and job.workspace.has_changes)
+
+
+def _judge_whole(
+    job: Job, tried: Attempt, check: Check | None, budget: Budget
+) -> Iterator[Attempt]:
+    """An answer that was cut stands only if the caller's own check passes it."""
+    if not tried.reply.last.truncated:
+        yield from _judge(job, tried, check)
+        return
+    judged = tried
+    try:
+        *_, judged = tried, *_judge(job, tried, check)
+    except AgentError as error:
+        if error.kind != "invalid_output":
+            raise
+    yield (
+        judged
+        if judged.verified
+        else replace(tried, verified=judged.verified, failure=_cut(job, budget))
+    )
+
+
+def _cut(job: Job, budget: Budget) -> Failure:
+    lead = "The answer stopped at the token limit, before it was finished."
+    if cap := budget.lowered_by:
+        is_batchs = job.company and cap is job.company.cap  # With more money it is still to do.
+        return Failure("cost_limit" if is_batchs else "truncated", f"{lead} {cap} set that limit.")
+    return Failure("truncated", f"{lead} It needs to be shorter, or max_tokens higher.")
 
 
 def _judge(job: Job, tried: Attempt, check: Check | None) -> Iterator[Attempt]:

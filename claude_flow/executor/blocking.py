@@ -9,10 +9,10 @@ from claude_flow._model import Model, checked
 from claude_flow.agentic_flow.catalogue import AgentInfo
 from claude_flow.agentic_flow.client import AgenticFlow
 from claude_flow.agentic_flow.pool import pool
+from claude_flow.batch import eager
+from claude_flow.batch.lazy import LazyBatch, Numbered
 from claude_flow.errors import InvalidInputError
 from claude_flow.executor import remembering
-from claude_flow.executor.batch import eager
-from claude_flow.executor.batch.lazy import LazyBatch, Numbered
 from claude_flow.executor.job import Job, Planner
 from claude_flow.executor.memory_switch import MemorySwitch, RunMemory
 from claude_flow.executor.run import run
@@ -130,7 +130,7 @@ class AgentExecutor:
             items: The options of each run, taken as they are needed. A mapping may also have an
                 `id`, and an `expected` answer to check against and to teach.
             concurrency: How many run at once.
-            max_cost: US dollars. No item starts that is likely to take the total past this.
+            max_cost: US dollars. No request is sent that could take the total past this.
             checkpoint: A file for the results. Items that it holds already are not run again.
         """
         return self._batch(concurrency, max_cost, checkpoint).results(items)

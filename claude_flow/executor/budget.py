@@ -1,104 +1,182 @@
-"""What a run's calls cost, and the cap on their total."""
+"""What a run's calls cost. Before each is sent, its worst case is reserved under every cap."""
 
-from functools import cache
-from types import ModuleType
+import json
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from functools import lru_cache
 
-from claude_flow._fork import no_fork
-from claude_flow.agentic_flow.events import Usage
+from claude_flow.agentic_flow.events import Reply, Usage
+from claude_flow.agentic_flow.request import DEFAULT_MAX_TOKENS, Request
 from claude_flow.errors import AgentError
-from claude_flow.executor.job import Target
-from claude_flow.settings.config import Optimization
+from claude_flow.executor.cap import Cap
+from claude_flow.executor.job import Job
+from claude_flow.executor.prices import list_price
+from claude_flow.process.deadline import Deadline
 
-_PRICE_LISTS = {"gemini": "google"}  # Where the name differs from ours.
-_DEFAULT_MAX_TOKENS = 4096  # agentic-flow's
+BYTES_PER_TOKEN = 3.5
+UNLISTED_PRICE = 5 / 1_000_000
+"""What a token counts as under a cap, for a model whose price is not known."""
+
 _FEWEST_USEFUL_TOKENS = 16
-_BYTES_PER_TOKEN = 4
-
-
-@cache
-def _prices() -> ModuleType:
-    with no_fork():
-        import genai_prices
-        from genai_prices.data_snapshot import get_snapshot
-
-        get_snapshot()
-    return genai_prices
-
-
-def list_price(provider: str, model: str, usage: Usage) -> float | None:
-    """US dollars, or None for a model that is not listed or counts that do not add up."""
-    prices, counts = _prices(), usage.model_dump(exclude={"cost"}, exclude_none=True)
-    name, price_list = model.removeprefix("models/"), _PRICE_LISTS.get(provider, provider)
-    try:
-        with no_fork():  # Its first call imports more of the library.
-            price = prices.calc_price(prices.Usage(**counts), name, provider_id=price_list)
-    except (LookupError, ValueError):
-        return None
-    return float(price.total_price)
+_AMPLE_AGENT_BYTES = 16_000
+_COST_NOTHING = ("unknown_agent", "not_installed", "config", "auth", "network")
 
 
 class Budget:
     """The running total of one run."""
 
-    def __init__(self, target: Target, settings: Optimization, max_cost: float | None) -> None:
+    def __init__(self, job: Job, deadline: Deadline) -> None:
         self.tokens: int | None = None
         self.cost: float | None = None
-        self._target, self._last_cost = target, 0.0
-        self._cap = settings.max_cost_per_task if max_cost is None else max_cost
-        self.cap_name = "maxCostPerTask" if max_cost is None else "max_cost"
-        # The default cap stops further calls. Only a cap that the user set can refuse the first.
-        is_chosen = max_cost is not None or "max_cost_per_task" in settings.model_fields_set
-        self._strict = self._cap is not None and is_chosen
+        self.lowered_by: Cap | None = None
+        """The cap for which the last call's token limit was lowered."""
+        self.warnings: list[str] = []
+        self._target, self._deadline = job.target, deadline
+        chosen = job.options.max_cost
+        self._own = (
+            Cap(job.config.optimization.max_cost_per_task, "maxCostPerTask")
+            if chosen is None
+            else Cap(chosen, "max_cost")
+        )
+        self._shared = job.company.cap if job.company else Cap(None, "")
+        self._agent_bytes: int | None = None
+        self._counted = (0, 0)
+        """The bytes and the tokens of the last prompt."""
+        self._seen_price = 0.0
+        """The most that the provider has said a token cost, for an unlisted model."""
 
-    def load_prices(self) -> None:
-        """The first time, this takes about as long as starting Node."""
-        if not self._target.is_free:
-            _prices()
+    def spend(self, request: Request, send: Callable[[Request], Reply]) -> Reply:
+        """Send it, with a lower token limit if only that fits. Raises if nothing does."""
+        if self._target.is_free or self._own.dollars == self._shared.dollars == math.inf:
+            self._add((reply := send(request)).last.usage)
+            return reply
+        reply = self._spend(request, send)
+        if reply.last.agent_bytes is not None:  # It was not sent, and now we know its size.
+            self._agent_bytes = reply.last.agent_bytes
+            return self.spend(request, send)
+        return reply
 
-    def add(self, usage: Usage) -> None:
-        cost = usage.cost
+    def _spend(self, request: Request, send: Callable[[Request], Reply]) -> Reply:
+        # Only agentic-flow reads the agent's file. It holds back a request whose agent is larger
+        # than we allowed for, so we allow for plenty, or for nothing if that would not fit.
+        size, wanted = _size(request), request.max_tokens or DEFAULT_MAX_TOKENS
+        agent = self._agent_bytes
+        if agent is None:
+            ample = self._worst(request, size + _AMPLE_AGENT_BYTES, wanted)
+            agent = _AMPLE_AGENT_BYTES if ample <= min(self._own.left, self._shared.left) else 0
+        most = self._worst(request, size + agent, wanted)
+        granted, cost = self._shared.reserve(min(most, self._own.left), self._deadline), 0.0
+        try:
+            self.lowered_by, limit = None, request.max_tokens
+            if granted < most:
+                self.lowered_by = self._shared if granted < self._own.left else self._own
+                limit = self._affordable(request, size + agent, wanted, granted)
+            reply = send(replace(request, max_tokens=limit, agent_bytes=agent))
+            cost = self._charge(reply, request, size + agent)
+            if self.lowered_by and reply.last.agent_bytes is None:
+                self.warnings.append(f"{self.lowered_by} limited the answer to {limit} tokens.")
+        finally:
+            self._shared.settle(granted, cost)
+        self._own.spent += cost
+        return reply
+
+    def _affordable(self, request: Request, size: int, wanted: int, dollars: float) -> int:
+        least, most = (self._worst(request, size, tokens) for tokens in (0, wanted))
+        tokens = int(wanted * (dollars - least) / (most - least)) if least < dollars else 0
+        if tokens >= min(wanted, _FEWEST_USEFUL_TOKENS):
+            return tokens
+        cap = self.lowered_by
+        assert cap
+        spent = f"${cap.spent:.4f} is spent, and the next" if cap.spent else "This"
+        raise AgentError(
+            f"{spent} call would pass {cap}: its prompt alone could cost ${least:.4f}. "
+            "`--max-cost` raises the cap.",
+            "cost_limit",
+        )
+
+    def _worst(self, request: Request, size: int, output_tokens: int) -> float:
+        # A conversation's last prompt starts its next one, and may have been denser than usual.
+        known_bytes, known_tokens = self._counted if size >= self._counted[0] else (0, 0)
+        by_count = known_tokens + (size - known_bytes) / BYTES_PER_TOKEN
+        tokens = math.ceil(max(by_count, size / BYTES_PER_TOKEN))
+        target, caches = self._target, bool(request.tools or request.in_batch)
+        rates = target.is_listed and _rates(target.provider, target.model, _tier(tokens), caches)
+        reading, writing = rates or [max(UNLISTED_PRICE, self._seen_price)] * 2
+        untold = max(self._own.dearest_untold, self._shared.dearest_untold)
+        return max(tokens * reading, untold) + (0 if untold else output_tokens * writing)
+
+    def _charge(self, reply: Reply, request: Request, size: int) -> float:
+        """What counts against the caps. A call that broke off unreported was still billed."""
+        usage, cost = reply.last.usage, self._add(reply.last.usage)
+        tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0)
+        if usage.input_tokens:
+            self._counted = size, min(usage.input_tokens, size)
+        if cost is not None:
+            self._seen_price = max(self._seen_price, cost / tokens if tokens else 0)
+            for cap in () if tokens else (self._own, self._shared):
+                cap.dearest_untold = max(cap.dearest_untold, cost)
+            return cost
+        if usage.input_tokens is not None and usage.output_tokens is not None:
+            cap = min(self._own, self._shared, key=lambda each: each.dollars)
+            self.warnings.append(
+                f"No price is known for {self._target.model}, so {cap} was applied as "
+                f"{cap.dollars / UNLISTED_PRICE:,.0f} tokens."
+            )
+            return tokens * UNLISTED_PRICE
+        kind = reply.failure and reply.failure.kind
+        was_refused = (
+            reply.last.status or reply.last.agent_bytes is not None or kind in _COST_NOTHING
+        )
+        written = math.ceil(len(reply.text.encode(errors="replace")) / BYTES_PER_TOKEN)
+        return 0 if was_refused and not written else self._worst(request, size, written)
+
+    def _add(self, usage: Usage) -> float | None:
+        cost, target = usage.cost, self._target
         if usage.input_tokens is not None and usage.output_tokens is not None:
             self.tokens = (self.tokens or 0) + usage.input_tokens + usage.output_tokens
-            if cost is None:
-                cost = self._price(usage)
-        self._last_cost = cost or 0
+            if cost is None and target.is_free:
+                cost = 0
+            elif cost is None and target.is_listed:
+                cost = list_price(target.provider, target.model, usage)
         if cost is not None:
             self.cost = (self.cost or 0) + cost
+        return cost
 
-    def has_room(self) -> bool:
-        """Whether a call like the last one would stay under the cap."""
-        return self._cap is None or (self.cost or 0) + self._last_cost <= self._cap
+    def overrun(self) -> str | None:
+        if (self.cost or 0) <= self._own.dollars:
+            return None
+        return f"The run cost ${self.cost:.4f}, more than {self._own}: the estimate was too low."
 
-    def allow(self, prompt: str, max_tokens: int | None) -> int | None:
-        """The token limit for the next call. Raises if the cap leaves no room for it."""
-        if not self.has_room():
-            raise self._refusal(f"${self.cost:.4f} is spent, and another call")
-        if self._cap is None or not self._strict:
-            return max_tokens
-        left, wanted = self._cap - (self.cost or 0), max_tokens or _DEFAULT_MAX_TOKENS
-        input_tokens = len(prompt.encode()) // _BYTES_PER_TOKEN
-        most = self._price(Usage(input_tokens=input_tokens, output_tokens=wanted))
-        if most is None or most <= left:
-            return max_tokens
-        least = self._price(Usage(input_tokens=input_tokens, output_tokens=0)) or 0
-        affordable = int(wanted * (left - least) / (most - least)) if least < left else 0
-        if affordable < min(wanted, _FEWEST_USEFUL_TOKENS):
-            raise self._refusal("This call")
-        return affordable
 
-    def warning(self) -> str | None:
-        if self._cap is not None and (self.cost or 0) > self._cap:
-            return f"The run cost ${self.cost:.4f}, more than {self.cap_name} (${self._cap:g})."
-        if self._strict and self.tokens and self.cost is None:
-            return (
-                f"No price is known for {self._target.model}, so {self.cap_name} was not applied."
-            )
+def _size(request: Request) -> int:
+    """The bytes of all that the model will read, but for the agent's own prompt."""
+    texts = [request.system or "", request.instructions or ""]
+    for message in request.messages:
+        texts += [each["content"] for each in message.get("results", ())]
+        texts.append(_json(message["turn"]) if message.get("turn") else message["content"])
+    texts += [_json(each) for each in (request.tools, request.output) if each]
+    return sum(len(text.encode(errors="replace")) for text in texts)
+
+
+def _json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+
+
+def _tier(tokens: int) -> int:
+    """Some prices rise for long prompts, at round numbers of tokens."""
+    return -(-tokens // 4000) * 4000 or 4000
+
+
+@lru_cache(maxsize=1024)
+def _rates(provider: str, model: str, tokens: int, caches: bool) -> tuple[float, float] | None:
+    """The dearest price of a token read and of one written, for a prompt of this many."""
+
+    def price(output_tokens: int, **more: int) -> float | None:
+        usage = Usage(input_tokens=tokens, output_tokens=output_tokens, **more)
+        return list_price(provider, model, usage)
+
+    if (reading := price(0)) is None or (both := price(tokens)) is None:
         return None
-
-    def _price(self, usage: Usage) -> float | None:
-        target = self._target
-        return 0.0 if target.is_free else list_price(target.provider, target.model, usage)
-
-    def _refusal(self, subject: str) -> AgentError:
-        message = f"{subject} would pass {self.cap_name} (${self._cap:g}). `--max-cost` raises it."
-        return AgentError(message, "cost_limit")
+    storing = price(0, cache_write_tokens=tokens) if caches else None
+    return max(reading, storing or 0) / tokens, (both - reading) / tokens

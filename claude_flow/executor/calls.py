@@ -1,22 +1,26 @@
 """A run's calls to its model: fitted to that model, held to the budget, and traced."""
 
 import logging
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property, partial
 from http import HTTPStatus
 
 from claude_flow._telemetry import span
+from claude_flow.agentic_flow import schemas
 from claude_flow.agentic_flow.events import OnText, Reply
-from claude_flow.agentic_flow.request import Message, Request, user
+from claude_flow.agentic_flow.request import Message, OutputSchema, Request, user
 from claude_flow.agentic_flow.retry import with_retries
-from claude_flow.errors import Failure
+from claude_flow.checks.json_answer import as_json
+from claude_flow.errors import AgentError, Failure
 from claude_flow.executor.budget import Budget
 from claude_flow.executor.job import Job
-from claude_flow.executor.json_answer import as_json
 from claude_flow.known_models import THINKING_MAX_TOKENS
 from claude_flow.process.deadline import Deadline
 
 _CONSULTATION_TOKENS = 1024
+_MOST_MALFORMED_REPLIES = 3
 log = logging.getLogger("claude_flow")
 
 
@@ -25,36 +29,14 @@ class ModelCalls:
 
     def __init__(self, job: Job, budget: Budget, deadline: Deadline) -> None:
         self._job, self.budget, self.deadline = job, budget, deadline
+        self._traits = job.target.traits
+        """What we know of the model, corrected by its replies."""
+        self.count = 0
+        """How many requests agentic-flow has been given."""
 
-    def request(self, messages: Sequence[Message]) -> tuple[Request, list[str]]:
-        """The run's options as a request, and a warning for each that had to give way."""
-        options, target, warnings = self._job.options, self._job.target, []
-        temperature = options.temperature
-        if temperature is not None and not target.traits.takes_temperature:
-            warnings.append(f"temperature was left out, because {target.model} does not take one.")
-            temperature = None
-        wanted = options.max_tokens or self._room(None)
-        request = self._request(messages, wanted)
-        if request.max_tokens != wanted:
-            warnings.append(
-                f"{self.budget.cap_name} limits the answer to {request.max_tokens} tokens."
-            )
-        job = self._job
-        uses_tools = bool(job.toolbox.specs)
-        request = replace(
-            request,
-            temperature=temperature,
-            output_format="json" if job.wants_json else options.output_format,
-            instructions=job.instructions or None,
-            tools=job.toolbox.specs or None,
-            output=job.output_shape.for_request(enforce=target.traits.enforces_schemas)
-            if job.output_shape
-            else None,
-            effort=target.traits.effort_with_tools if uses_tools and request.reasoning else None,
-        )
-        return request, warnings
-
-    def ask(self, request: Request, on_text: OnText | None, received: list[str]) -> Reply:
+    def ask(
+        self, messages: Sequence[Message], on_text: OnText | None, received: list[str]
+    ) -> Reply:
         """With retries, if the run wants them. `received` follows the latest call's text."""
 
         def collect(text: str) -> None:
@@ -64,56 +46,112 @@ class ModelCalls:
 
         def call() -> Reply:
             received.clear()
-            return self._call(request, collect)
+            return self._call(self._request(messages), collect)
 
-        def may_retry(reply: Reply) -> bool:
-            repeats_text = bool(on_text and reply.text)
-            return not repeats_text and self.budget.has_room()
+        def can_repeat(reply: Reply) -> bool:
+            return not (on_text and reply.text)
 
-        retries = self._job.options.retry_on_error
-        return with_retries(call, self.deadline, may_retry) if retries else call()
+        malformed = 0
+        while True:
+            retries = self._job.options.retry_on_error
+            reply = with_retries(call, self.deadline, can_repeat) if retries else call()
+            is_malformed = reply.failure is not None and reply.failure.kind == "malformed"
+            malformed += is_malformed
+            may_mend = malformed < _MOST_MALFORMED_REPLIES if is_malformed else self._learn(reply)
+            if not (may_mend and can_repeat(reply)):
+                return replace(reply, warnings=(*self._left_out(), *reply.warnings))
 
     def consult(self, system: str, prompt: str) -> str:
         """One extra call for a JSON reply. Raises if none comes."""
-        request = self._request([user(prompt)], self._room(_CONSULTATION_TOKENS), system)
-        reply = self._call(replace(request, output_format="json"), None)
+        request = self._plain([user(prompt)], self._room(_CONSULTATION_TOKENS))
+        reply = self._call(replace(request, system=system, output_format="json"), None)
         reply.raise_for_error()
+        if reply.last.truncated:
+            raise AgentError("The reply stopped at the token limit.", "truncated")
         return as_json(reply.text)
 
-    def _room(self, usual: int | None) -> int | None:
-        return THINKING_MAX_TOKENS if self._job.target.traits.thinks else usual
+    def _learn(self, reply: Reply) -> bool:
+        """Whether the reply shows that we had the model wrong, so that asking again can work."""
+        job, before, last = self._job, self._traits, reply.last
+        objection = reply.failure.message if reply.failure and last.status in (400, 404) else ""
+        if last.truncated and (last.thought or reply.thought):
+            if not (job.options.max_tokens or self.budget.lowered_by):
+                self._traits = before._replace(thinks=True)
+        elif job.target.provider == "openai" and "v1/responses" in objection:
+            self._traits = before._replace(responses_api="always")
+        elif job.output_shape and re.search(r"(?i)schema|grammar|response_format", objection):
+            self._traits = before._replace(enforces_schemas=False)
+        return self._traits != before
 
-    def _request(
-        self, messages: Sequence[Message], max_tokens: int | None, system: str | None = None
-    ) -> Request:
-        options, target = self._job.options, self._job.target
-        text = "".join(
-            [system or "", *(each["content"] + str(each.get("results", "")) for each in messages)]
+    def _request(self, messages: Sequence[Message]) -> Request:
+        job, traits = self._job, self._traits
+        options, provider = job.options, job.target.provider
+        request = self._plain(messages, options.max_tokens or self._room(None))
+        tools = tuple(
+            each | {"input_schema": schemas.for_tool(each["input_schema"], provider)}
+            for each in job.toolbox.specs
         )
+        responses = provider == "openai" and tools and traits.responses_api == "with tools"
+        request = replace(request, responses=request.responses or bool(responses))
+        start = messages[0]["content"]
+        shared = job.company.shared_start(start, job.material) if job.company else None
+        return replace(
+            request,
+            temperature=options.temperature if traits.takes_temperature else None,
+            output_format="json" if job.wants_json else options.output_format,
+            instructions=job.instructions or None,
+            tools=tools or None,
+            output=self._output(),
+            effort=traits.effort_with_tools if tools and request.reasoning else None,
+            in_batch=job.company is not None,
+            shared_start=shared,
+        )
+
+    def _plain(self, messages: Sequence[Message], max_tokens: int | None) -> Request:
+        options, target = self._job.options, self._job.target
+        is_openai = target.provider == "openai"
         return Request(
             options.agent,
             target.provider,
             target.model,
             tuple(messages),
-            max_tokens=self.budget.allow(text, max_tokens),
-            system=system,
-            reasoning=target.provider == "openai" and target.traits.openai_reasoning,
+            max_tokens=max_tokens,
+            reasoning=is_openai and self._traits.openai_reasoning,
+            responses=is_openai and self._traits.responses_api == "always",
             verbose=options.verbose,
         )
 
+    def _output(self) -> OutputSchema | None:
+        if (shape := self._job.output_shape) is None:
+            return None
+        enforced, strict = (self._traits.enforces_schemas and self._enforceable) or (None, False)
+        return {"schema": shape.schema, "enforced": enforced, "strict": strict}
+
+    @cached_property
+    def _enforceable(self) -> tuple[schemas.Schema, bool] | None:
+        shape, provider = self._job.output_shape, self._job.target.provider
+        assert shape
+        return schemas.for_answer(shape.schema, provider, is_python_type=shape.is_python_type)
+
+    def _room(self, usual: int | None) -> int | None:
+        return THINKING_MAX_TOKENS if self._traits.thinks else usual
+
+    def _left_out(self) -> list[str]:
+        if self._job.options.temperature is None or self._traits.takes_temperature:
+            return []
+        return [f"temperature was left out, because {self._job.target.model} does not take one."]
+
     def _call(self, request: Request, on_text: OnText | None) -> Reply:
-        job, budget = self._job, self.budget
-        if job.pace:
-            job.pace.wait(self.deadline)
+        job = self._job
+        if job.company:
+            job.company.wait(self.deadline)
         with span("chat", request.model, request.provider, request.model) as record:
-            reply = job.flow.ask(
-                request, job.target.access, self.deadline, on_text, budget.load_prices
-            )
+            reply = self.budget.spend(request, partial(self._send, on_text))
             usage, kind = reply.last.usage, reply.failure and reply.failure.kind
             ending = "error" if kind else "length" if reply.last.truncated else "stop"
             record(
                 {
-                    "gen_ai.request.max_tokens": request.max_tokens,
+                    "gen_ai.request.max_tokens": self._sent.max_tokens,
                     "gen_ai.request.temperature": request.temperature,
                     "gen_ai.response.finish_reasons": [ending],
                     "gen_ai.usage.input_tokens": usage.input_tokens,
@@ -121,12 +159,17 @@ class ModelCalls:
                     "error.type": kind,
                 }
             )
-        budget.add(usage)
-        if kind == "rate_limit" and job.pace:
-            job.pace.hold(reply.last.retry_after)
+        if kind == "rate_limit" and job.company:
+            job.company.hold(reply.last.retry_after)
         log.debug("%s: %s answered with %s (%r)", job.task_id, request.model, kind or ending, usage)
         if reply.failure and reply.last.status == HTTPStatus.NOT_FOUND:
             return replace(reply, failure=self._with_origin(reply.failure))
+        return reply
+
+    def _send(self, on_text: OnText | None, request: Request) -> Reply:
+        self._sent = request
+        reply = self._job.flow.ask(request, self._job.target.access, self.deadline, on_text)
+        self.count += reply.last.agent_bytes is None
         return reply
 
     def _with_origin(self, not_found: Failure) -> Failure:
@@ -136,4 +179,6 @@ class ModelCalls:
             f"`model=` or `--model`, or run `claude-flow config set providers.{target.provider}"
             ".model NAME`. If the name is right, check the endpoint."
         )
+        if target.provider == "ollama":
+            advice += " A server that is not Ollama itself needs `--provider openai`."
         return Failure(not_found.kind, f"{not_found.message.rstrip('.')}. {advice}")

@@ -5,17 +5,17 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from claude_flow.agentic_flow.access import PROVIDERS, Access, find_access
+from claude_flow.agentic_flow.access import PROVIDERS, Access, find_access, origin
 from claude_flow.agentic_flow.client import AgenticFlow
 from claude_flow.agentic_flow.request import Message
 from claude_flow.checks.commands import Commands
 from claude_flow.checks.judge import Judge
 from claude_flow.checks.sandbox.policy import Grants
+from claude_flow.checks.shapes import OutputShape, shape_of
 from claude_flow.errors import Failure, InvalidInputError, SettingsError
+from claude_flow.executor.company import Company
 from claude_flow.executor.material import earlier_turns, material
 from claude_flow.executor.memory_switch import MemorySwitch, RunMemory
-from claude_flow.executor.output_shape import OutputShape, shape_of
-from claude_flow.executor.pace import Pace
 from claude_flow.hooks import HooksManager
 from claude_flow.known_models import DEFAULT_MODELS, ONNX_MODEL, Traits, traits_of
 from claude_flow.memory.location import locate
@@ -54,6 +54,13 @@ class Target:
     is_free: bool
     named_by: str
     """Where the model's name came from, in words."""
+    unnamed_model_at: str | None = None
+    """The user's own server, if it was left to answer with whichever model it has loaded."""
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether its name can be looked up in a price list."""
+        return self.unnamed_model_at is None
 
 
 @dataclass(frozen=True)
@@ -83,8 +90,9 @@ class Job:
     subject: str
     """What the memory knows this run by: the task, and how the check failed at the start."""
     on_step: Callable[[Step], None] = lambda step: None
-    pace: Pace | None = None
-    """Shared by the runs of a batch."""
+    company: Company | None = None
+    is_scored: bool = False
+    """Its answer will be compared with a known one, which the memory must not give away."""
 
     @property
     def wants_json(self) -> bool:
@@ -197,7 +205,8 @@ class Planner:
         if not chosen.enabled:
             path = self.settings.path
             problem = f"{provider} is disabled: providers.{provider}.enabled in {path}."
-        return config, self._target(provider, options, config), problem
+        target = self._target(provider, options, config)
+        return config, target, problem or target.access.refusal
 
     def _by_strategy(self, options: AgentExecutionOptions, config: ExecutionConfig) -> str:
         strategy, default = config.optimization.strategy, config.default_provider
@@ -235,9 +244,10 @@ class Planner:
         # does so with whichever model it has loaded.
         own_server = provider == "openai" and access.source is None
         traits = Traits() if own_server and is_default else traits_of(model)
-        return Target(
-            provider, model, access, traits, own_server or provider in _NEED_NO_KEY, named_by
-        )
+        is_free = own_server or provider in _NEED_NO_KEY
+        is_unnamed = provider == "openai" and is_default and (own_server or access.is_nearby)
+        where = origin(access.endpoint) if is_unnamed else None
+        return Target(provider, model, access, traits, is_free, named_by, where)
 
     def _access(self, provider: str, config: ExecutionConfig, url: str | None = None) -> Access:
         saved_key = config.providers[provider].api_key

@@ -14,6 +14,7 @@ from claude_flow.executor.reflection import distil, judge
 from claude_flow.executor.solve import Solution, own_words
 from claude_flow.memory import prompt
 from claude_flow.memory.lessons import account, teaching
+from claude_flow.memory.lessons.likeness import tokens
 from claude_flow.memory.lessons.models import Learned, Memory, Trajectory
 from claude_flow.memory.masking import masked_labels
 from claude_flow.memory.notes.note import MemoryEntry
@@ -21,6 +22,7 @@ from claude_flow.process.deadline import Deadline
 from claude_flow.settings.config import ReasoningBankConfig
 
 _MAX_NOTES = 3
+_OWN_LESSONS = 3  # More than a task is likely to have.
 log = logging.getLogger("claude_flow")
 
 
@@ -76,7 +78,13 @@ def recall(job: Job, deadline: Deadline) -> Recalled:
     with _AsWarning("Recall", warnings):
         rules = file.lessons.rules(task, domain, options.agent)
     with _AsWarning("Recall", warnings):
-        lessons = job.memory.backend(deadline).recall(task, k, domain, floor)
+        spare = _OWN_LESSONS if job.is_scored else 0
+        lessons = job.memory.backend(deadline).recall(task, min(k + spare, 100), domain, floor)
+    if job.is_scored:
+        words = tokens(stored_task)
+        lessons = [each for each in lessons if tokens(each.task) != words][:k]
+        others = [each for each in rules.sent if each.always or tokens(each.task) != words]
+        rules = rules._replace(sent=others)
     with _AsWarning("Recall", warnings):
         own = [lesson.id for lesson in lessons if lesson.task == stored_task]
         notes = file.notes.recall(task, domain, own, min(k, _MAX_NOTES))
@@ -197,7 +205,7 @@ def _rejected(job: Job, recalled: Recalled, solution: Solution) -> list[tuple[st
     """Each rejected answer and why, as they are to be learned."""
     pairs = []
     for number, each in enumerate(solution.attempts):
-        if each.rejection:
+        if each.rejection and not each.reply.last.truncated:
             earlier = solution.attempts[:number]
             answer, why = (
                 own_words(w, job, recalled.prompt, earlier) for w in (each.output, each.rejection)

@@ -45,7 +45,7 @@ def _run(
     job: Job, cancel: Cancellation, on_text: OnText | None, interruption: Interruption
 ) -> AgentExecutionResult:
     deadline = Deadline(job.options.timeout / 1000, cancel)
-    budget = Budget(job.target, job.config.optimization, job.options.max_cost)
+    budget = Budget(job, deadline)
     recalled, solution, learning = Recalled(), Solution(failure=INTERRUPTED), Learning()
 
     def check(so_far: Solution) -> Verdict:

@@ -1,1 +1,5 @@
 """Lessons and notes in one SQLite file. Nothing here starts a process or needs Node."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -56,7 +56,6 @@ def run(
     deadline: Deadline,
     runner: Runner | None = None,
     on_output: Callable[[bytes], None] = lambda chunk: None,
-    meanwhile: Callable[[], None] = lambda: None,
 ) -> Finished:
     """Run a child to its end. However this returns or raises, its process group is gone."""
     places = _places.get()
@@ -72,7 +71,6 @@ def run(
         exited: Future[int] = Future()
         try:
             exited = in_thread(child.wait)
-            meanwhile()
             stopped = _follow(exited, stdout, stderr, deadline, on_output)
         finally:
             end(child, exited)

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import subprocess
+import sys
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -122,11 +123,19 @@ class SubprocessRunner:
 
 
 def choose_runner(chosen: Runner | None) -> Runner:
-    """The caller's runner, else `sh` on a POSIX main thread, else the standard library."""
+    """The caller's runner, else `sh` where forking is safe, else the standard library."""
     if chosen is not None:
         return chosen
+    return ShRunner() if os.name == "posix" and _can_fork() else SubprocessRunner()
+
+
+def _can_fork() -> bool:
+    """From 3.12 Python warns of a fork beside other threads, and `sh` starts some of its own."""
     on_main_thread = threading.current_thread() is threading.main_thread()
-    return ShRunner() if os.name == "posix" and on_main_thread else SubprocessRunner()
+    if sys.version_info < (3, 12) or not on_main_thread:
+        return on_main_thread
+    threads = Path("/proc/self/task")  # Libraries' own threads count too.
+    return threads.is_dir() and len(list(threads.iterdir())) == 1
 
 
 def split_command(command: CommandSpec) -> list[str]:

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, get_args
 
@@ -73,6 +73,13 @@ def default_path() -> Path:
     return Path.home() / ".claude" / "settings.json"
 
 
+class Saved:
+    """What a setter returns. It is saved already, but can be awaited as in JavaScript."""
+
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+
 class ProviderManager:
     """Reads the file on every call, and writes only the keys that it is asked to change.
 
@@ -95,7 +102,7 @@ class ProviderManager:
             problem = explain(error, prefix="claude-flow.execution.")
             raise SettingsError(f"{self.path} has a wrong value. {problem}") from None
 
-    def update(self, changes: Mapping[str, Any]) -> None:
+    def update(self, changes: Mapping[str, Any]) -> Saved:
         """Save `changes`, which maps dotted keys such as `reasoningbank.retrievalK` to values."""
         from filelock import FileLock
 
@@ -110,22 +117,25 @@ class ProviderManager:
                 if self.path.exists() and not is_writable(self.path):
                     raise SettingsError(f"{self.path} is read-only.")
                 _apply(by_key, self._ours(document))
+                if self.path.exists() and _holds_a_secret(self._ours(document)):
+                    self.path.chmod(self.path.stat().st_mode & 0o700)
                 with replacing(self.path) as file:
                     print(json.dumps(document, indent=2, ensure_ascii=False), file=file)
         except OSError as error:
             raise SettingsError(f"Cannot write {self.path}: {error}") from error
+        return Saved()
 
-    def unset(self, key: str) -> None:
+    def unset(self, key: str) -> Saved:
         """Return the dotted `key` to its default."""
-        self.update({key: _UNSET})
+        return self.update({key: _UNSET})
 
     def get_default_provider(self) -> Provider:
         """The provider for calls that name none."""
         return self.get_config().default_provider
 
-    def set_default_provider(self, provider: str) -> None:
+    def set_default_provider(self, provider: str) -> Saved:
         """Make `provider` the one for calls that name none."""
-        self.update({"defaultProvider": provider})
+        return self.update({"defaultProvider": provider})
 
     def get_provider_config(self, provider: str) -> ProviderConfig | None:
         """The settings of `provider`, or None if there is no such provider."""
@@ -137,10 +147,10 @@ class ProviderManager:
         config: Mapping[str, Any] | None = None,
         /,
         **more: Unpack[_ProviderChanges],
-    ) -> None:
+    ) -> Saved:
         """Change settings of `provider`, given in the mapping `config` or as keywords."""
         changes = {**(config or {}), **more, "name": provider}
-        self.update({f"providers.{provider}.{key}": value for key, value in changes.items()})
+        return self.update({f"providers.{provider}.{key}": value for key, value in changes.items()})
 
     def list_providers(self) -> list[ProviderConfig]:
         """Every provider's settings."""
@@ -157,16 +167,16 @@ class ProviderManager:
             settings["syncUrl"] = MASK
         return settings
 
-    def set_reasoning_bank_enabled(self, enabled: bool) -> None:
+    def set_reasoning_bank_enabled(self, enabled: bool) -> Saved:
         """With `enabled`, memory is on unless a call turns it off."""
-        self.update({"reasoningbank.enabled": enabled})
+        return self.update({"reasoningbank.enabled": enabled})
 
     def configure_reasoning_bank(
         self, settings: Mapping[str, Any] | None = None, /, **more: Unpack[_BankChanges]
-    ) -> None:
+    ) -> Saved:
         """Change the memory's settings, given in the mapping `settings` or as keywords."""
         changes = {**(settings or {}), **more}
-        self.update({f"reasoningbank.{key}": value for key, value in changes.items()})
+        return self.update({f"reasoningbank.{key}": value for key, value in changes.items()})
 
     getDefaultProvider = get_default_provider
     setDefaultProvider = set_default_provider
@@ -210,6 +220,13 @@ def canonical_key(typed: str) -> str:
         near = suggest(key, KEYS)
         raise InvalidInputError(f"There is no setting {typed}.{near} See `claude-flow config`.")
     return key
+
+
+def _holds_a_secret(settings: object) -> bool:
+    return isinstance(settings, dict) and any(
+        value if to_camel(key) in ("apiKey", "syncUrl") else _holds_a_secret(value)
+        for key, value in settings.items()
+    )
 
 
 def _check(changes: Mapping[str, Any]) -> None:

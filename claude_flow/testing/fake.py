@@ -97,7 +97,9 @@ class FakeAgent:
     def _play(self, process: Any) -> None:
         args = list(process.args[1:])
         events: _Events
-        if args[0] == "agent":
+        if args[:2] == ["agent", "prompt"]:
+            events = [{"event": "done", "data": f"You are {Call(args, '').agent}."}]
+        elif args[0] == "agent":
             events = [
                 {"event": "done", "data": {"agents": [{"name": name} for name in self.agents]}}
             ]

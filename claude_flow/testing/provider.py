@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any, Self
 
 from claude_flow.agentic_flow.access import AUTH_TOKEN, CUSTOM_HEADERS, PROVIDERS
-from claude_flow.testing.wire import Request, Response, as_text, events, read_request
+from claude_flow.testing.wire import Request, Response, as_text, content_type, events, read_request
 
 Script = str | Response | Callable[[Request], object] | object
 """Any other value, such as a pydantic model, is answered as JSON."""
@@ -72,7 +72,7 @@ class ScriptedProvider:
 
         ok = response.status == 200
         http.send_response(response.status)
-        http.send_header("content-type", "text/event-stream" if ok else "application/json")
+        http.send_header("content-type", content_type(request.path) if ok else "application/json")
         for name, value in response.headers.items():
             http.send_header(name, value)
         http.end_headers()

@@ -26,6 +26,8 @@ class Response:
     """Send this many bytes at a time, splitting events and characters."""
     tool_calls: Sequence[tuple[str, Mapping[str, Any] | str]] = ()
     """Each tool's name, with its arguments. Text is sent as it is, to script broken JSON."""
+    stop_reason: str | None = None
+    """The provider's own word for why the model stopped, in place of the usual one."""
 
     @classmethod
     def calling(cls, tool: str, /, **arguments: Any) -> Self:
@@ -57,37 +59,49 @@ def as_text(answer: object) -> str:
 
 
 def read_request(path: str, headers: Mapping[str, str], body: Any) -> Request:
-    turns, results, system = [], [], body.get("system")
-    for message in body.get("contents") or body["messages"]:
+    turns, results = [], []
+    system = body.get("system") or body.get("instructions") or ""
+    system = _text(body.get("systemInstruction", {}).get("parts") or system)
+    for message in body.get("contents") or body.get("input") or body["messages"]:
         content = message.get("parts") or message.get("content") or ""
-        parts: list[Any] = [{"text": content}] if isinstance(content, str) else content
-        text = "".join(part.get("text", "") for part in parts)
+        parts: list[Any] = [] if isinstance(content, str) else content
         calls = [part for part in parts if part.get("type") == "tool_use" or "functionCall" in part]
         answers = [part["content"] for part in parts if part.get("type") == "tool_result"]
+        answers += [message["output"]] if "output" in message else []
         for part in parts:
             answers += part.get("functionResponse", {}).get("response", {}).values()
-        if message["role"] == "system":
-            system = text
-        elif message["role"] == "tool" or answers:
-            results += answers or [text]
-        elif not (calls or message.get("tool_calls")):
-            turns.append(text)
-    if "systemInstruction" in body:
-        system = body["systemInstruction"]["parts"][0]["text"]
+        if message.get("role") == "system":
+            system = _text(content)
+        elif message.get("role") == "tool" or answers:
+            results += answers or [_text(content)]
+        elif not (calls or message.get("tool_calls") or "type" in message):
+            turns.append(_text(content))
     lowered = {name.lower(): value for name, value in headers.items()}
-    return Request(path, lowered, body, as_one_prompt(turns), system or "", results)
+    return Request(path, lowered, body, as_one_prompt(turns), system, results)
+
+
+def _text(content: str | list[Any]) -> str:
+    return (
+        content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
+    )
+
+
+def content_type(path: str) -> str:
+    return "application/x-ndjson" if "/api/chat" in path else "text/event-stream"
 
 
 def events(path: str, response: Response) -> Iterator[str]:
-    """Server-sent events. Each dialect gives those of the text, and those of a proper ending."""
+    """The stream. Each dialect gives the events of the text, and those of a proper ending."""
     size = max(16, len(response.text) // 256)
     pieces = [response.text[i : i + size] for i in range(0, len(response.text), size)]
-    dialect = _anthropic if "/messages" in path else _gemini if "/models/" in path else _openai
+    routes = {"/messages": _anthropic, "/models/": _gemini, "/api/chat": _ollama}
+    routes["/responses"] = _responses
+    dialect = next((routes[route] for route in routes if route in path), _openai)
     start, end = dialect(pieces, response)
     for data in start + (end if response.ending in ("stop", "length") else []):
         name = f"event: {data['type']}\n" if "type" in data else ""
         text = data if isinstance(data, str) else json.dumps(data, ensure_ascii=False)
-        yield f"{name}data: {text}\n\n"
+        yield f"{text}\n" if dialect is _ollama else f"{name}data: {text}\n\n"
 
 
 def _calls(response: Response) -> Iterator[tuple[int, str, str, list[str]]]:
@@ -115,7 +129,10 @@ def _anthropic(pieces: list[str], response: Response) -> tuple[list[Any], list[A
     if response.tokens:
         message["usage"] = {"input_tokens": response.tokens[0], "output_tokens": 1}
     usual = "tool_use" if response.tool_calls else "end_turn"
-    stop = {"stop_reason": "max_tokens" if response.ending == "length" else usual}
+    stop = {
+        "stop_reason": response.stop_reason
+        or ("max_tokens" if response.ending == "length" else usual)
+    }
 
     def block(index: int, start: dict[str, Any], deltas: list[dict[str, str]]) -> list[Any]:
         return [
@@ -161,16 +178,45 @@ def _openai(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]
         ]
     reason = "tool_calls" if response.tool_calls and response.ending == "stop" else response.ending
     return [chunk({"delta": delta}) for delta in deltas], [
-        chunk({"delta": {}, "finish_reason": reason}),
+        chunk({"delta": {}, "finish_reason": response.stop_reason or reason}),
         chunk() | usage,
         "[DONE]",
     ]
 
 
 def _gemini(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]]:
-    stop = {"finishReason": "MAX_TOKENS" if response.ending == "length" else "STOP"}
+    usual = "MAX_TOKENS" if response.ending == "length" else "STOP"
+    stop = {"finishReason": response.stop_reason or usual}
     usage = _counts(response, "usageMetadata", "promptTokenCount", "candidatesTokenCount")
     parts: list[dict[str, Any]] = [{"text": piece} for piece in pieces]
     parts += [{"functionCall": {"name": name, "args": args}} for name, args in response.tool_calls]
     start = [{"candidates": [{"content": {"role": "model", "parts": [part]}}]} for part in parts]
     return start, [{"candidates": [stop]} | usage]
+
+
+def _ollama(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]]:
+    def chunk(content: str = "", **more: Any) -> dict[str, Any]:
+        message = {"role": "assistant", "content": content, **more}
+        return {"model": _MODEL, "message": message, "done": False}
+
+    calls = [{"function": {"name": name, "arguments": args}} for name, args in response.tool_calls]
+    counts = _counts(response, "usage", "prompt_eval_count", "eval_count").get("usage", {})
+    end = chunk() | counts | {"done": True, "done_reason": response.stop_reason or response.ending}
+    return [*map(chunk, pieces), *([chunk(tool_calls=calls)] if calls else [])], [end]
+
+
+def _responses(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]]:
+    place = {"item_id": "msg_1", "output_index": 0, "content_index": 0, "logprobs": []}
+    start = [{"type": "response.output_text.delta", "delta": piece, **place} for piece in pieces]
+    items = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}]
+    items += [
+        {"type": "function_call", "call_id": id, "name": name, "arguments": "".join(halves)}
+        for _, id, name, halves in _calls(response)
+    ]
+    start += [{"type": "response.output_item.done", "output_index": 0, "item": i} for i in items]
+    reason = response.stop_reason or ("max_output_tokens" if response.ending == "length" else None)
+    status = "incomplete" if reason else "completed"
+    whole = {"status": status, "incomplete_details": reason and {"reason": reason}, "output": items}
+    whole |= _counts(response, "usage", "input_tokens", "output_tokens")
+    end = [{"type": f"response.{status}", "response": whole}]
+    return [each | {"sequence_number": number} for number, each in enumerate(start)], end

@@ -14,7 +14,7 @@ from claude_flow._files import StrPath, state_dir
 from claude_flow._model import Model
 from claude_flow.errors import AgentError, InvalidInputError
 from claude_flow.process.deadline import Deadline
-from claude_flow.workspace.git import Git
+from claude_flow.process.git import Git
 from claude_flow.workspace.journal import Journal
 from claude_flow.workspace.watch import Watch
 

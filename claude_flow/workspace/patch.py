@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from claude_flow.workspace import git
+from claude_flow.process import git
 
 Side = tuple[Path, int | None] | None
 """A copy of a file's content, and the file's mode. None where there is no file."""

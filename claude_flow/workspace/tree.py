@@ -6,8 +6,8 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from claude_flow.process.git import Git
 from claude_flow.workspace import private
-from claude_flow.workspace.git import Git
 
 _UNWANTED = (*private.INSTALLED, *private.CACHES, ".swarm")
 _OTHERS = ("--others", "--exclude-standard", *(f"--exclude={name}" for name in _UNWANTED))

@@ -72,13 +72,13 @@ def ours(folder, arguments):
     flags = {
         "--workspace": ".",
         "--verify": "pytest -q",
-        "--attempts": 3,
+        "--attempts": 2,
         "--provider": "openai",
         "--base-url": arguments.base_url,
         "--model": arguments.model,
         "--temperature": 0,
         "--max-tokens": arguments.max_tokens,
-        "--max-turns": arguments.turns // 3,
+        "--max-turns": arguments.turns // 2,
         "--timeout": arguments.minutes * 60_000,
         "--check-timeout": CHECK_SECONDS * 1000,
     }
@@ -124,7 +124,7 @@ def main():
     parser.add_argument("--peer", type=Path, help="mini-swe-agent's `mini`. Without it, ours runs")
     parser.add_argument("--peer-config", default="mini.yaml")
     parser.add_argument("--tuning", action="store_true", help="use the unpublished programs")
-    numbers = {"seed": 1, "count": 12, "turns": 12, "minutes": 20, "max-tokens": 600}
+    numbers = {"seed": 1, "count": 12, "turns": 6, "minutes": 40, "max-tokens": 400}
     for name, default in numbers.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()

@@ -20,6 +20,19 @@ async function bodyText(response, limit) {
   return text;
 }
 
+/** Ollama sends one event to a line. */
+function lineParser(events) {
+  let unfinished = '';
+  return {
+    feed(text) {
+      const [first, ...rest] = text.split('\n');
+      const lines = [unfinished + first, ...rest];
+      unfinished = lines.pop();
+      events.push(...lines);
+    },
+  };
+}
+
 /** Batches of event data. A server that ignores `stream` sends one JSON document instead. */
 async function* batches(response) {
   if (response.headers['content-type']?.includes('application/json')) {
@@ -29,7 +42,8 @@ async function* batches(response) {
     return;
   }
   const events = [];
-  const parser = createParser({ onEvent: ({ data }) => events.push(data) });
+  const isLines = response.headers['content-type']?.includes('ndjson');
+  const parser = isLines ? lineParser(events) : createParser({ onEvent: ({ data }) => events.push(data) });
   let unfinished = 0;
   for await (const text of response) {
     parser.feed(text);
@@ -74,25 +88,39 @@ function countsOnly(usage) {
   return Object.fromEntries(Object.entries(usage).filter(isSound));
 }
 
-function verdict({ usage, stop, error, refusal, closed, blank, turns, parts, cause = 'the connection closed' }, response) {
+const STOPPED = {
+  refused: 'The provider declined to finish the answer',
+  malformed: "The model's reply was malformed",
+  bad_request: 'The provider could not use the request',
+  incomplete: 'The provider stopped before the answer was finished',
+  unknown: 'The provider stopped for a reason that is not known to mean a finished answer',
+};
+
+/** Only a reason that means "finished" lets an answer through. One that was cut says so. */
+function verdict({ usage, stop, error, refusal, closed, blank, thought, turns, parts, cause }, response) {
   usage = countsOnly(usage);
   if (error) throw streamFailure(error, response, usage);
-  if (!stop && !closed) {
+  if (refusal) throw new Failure('refused', `${STOPPED.refused}: ${refusal.slice(0, 500)}`, { usage });
+  if (!stop) {
     const retry = response.headers['x-should-retry'] === 'false' ? false : undefined;
-    throw new Failure('incomplete', `The answer was cut off: ${cause}.`, { usage, retry });
+    const why = cause ?? (closed ? 'the provider did not say why it stopped' : 'the connection closed');
+    throw new Failure('incomplete', `The answer was cut off: ${why}.`, { usage, retry });
   }
-  if (stop === 'refused' || refusal) {
-    const why = refusal ? `: ${refusal.slice(0, 500)}` : '.';
-    throw new Failure('refused', `The provider declined to finish the answer${why}`, { usage });
+  if (stop.meaning in STOPPED) {
+    const kind = stop.meaning === 'unknown' ? 'incomplete' : stop.meaning;
+    throw new Failure(kind, `${STOPPED[stop.meaning]}: ${String(stop.reason).slice(0, 100)}.`, { usage });
   }
-  const truncated = stop === 'length';
+  const details = { usage, truncated: stop.meaning === 'truncated', thought: thought || undefined };
   const { toolCalls, turn } = turns?.finish(parts) ?? {};
-  if (toolCalls?.length) return { usage, truncated, toolCalls, turn };
-  if (blank) {
-    const why = truncated ? ' before it reached the token limit' : '';
-    throw new Failure('empty', `The model returned no text${why}.`, { usage, truncated });
+  if (toolCalls?.length) return { ...details, toolCalls, turn };
+  if (stop.meaning === 'calling') {
+    throw new Failure('malformed', `${STOPPED.malformed}: it stopped to call a tool, but gave no call that could run.`, { usage });
   }
-  return { usage, truncated };
+  if (blank) {
+    const why = details.truncated ? ' before it reached the token limit' : '';
+    throw new Failure('empty', `The model returned no text${why}.`, details);
+  }
+  return details;
 }
 
 /** Emits the text of `response`, and returns the details for `done`. Throws a Failure otherwise.

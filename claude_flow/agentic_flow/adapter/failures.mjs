@@ -18,7 +18,7 @@ const CAUSES = [
   { statuses: [429], kind: 'billing', says: /quotaId\W+\w*PerDay|free-models-per-day/ },
   { statuses: [400, 403], kind: 'refused', says: /flagged|moderation|content_(policy|filter)/i },
   { statuses: [400], kind: 'auth', says: /API key/i },
-  { statuses: [400, 502], kind: 'too_large', says: /(?<!took |taking )too long|context.(length|window|size)|token count/i },
+  { statuses: [400, 500, 502], kind: 'too_large', says: /(?<!took |taking )too long|context.(length|window|size)|token count/i },
 ];
 
 function parsed(text) {

@@ -54,7 +54,7 @@ function send(target, options, payload) {
 
 function proxyFrom({ CLAUDE_FLOW_PROXY: proxy }) {
   if (proxy && !(URL.canParse(proxy) && /^https?:/i.test(proxy))) {
-    throw new Failure('config', 'The proxy (HTTPS_PROXY or HTTP_PROXY) is not an http:// or https:// URL.');
+    throw new Failure('config', 'The proxy (HTTPS_PROXY, HTTP_PROXY or ALL_PROXY) is not an http:// or https:// URL.');
   }
   return proxy ? new URL(proxy) : undefined;
 }

@@ -8,7 +8,7 @@ import { upstream } from './upstream.mjs';
 
 const PARENT_CHECK_MS = 250;
 const TEXT_FLAGS = [
-  'agent', 'provider', 'model', 'temperature', 'max-tokens', 'output-format', 'system',
+  'agent', 'provider', 'model', 'temperature', 'max-tokens', 'output-format', 'system', 'agent-bytes',
   'db-path', 'k', 'domain', 'min-confidence', 'sort', 'limit',
 ];
 
@@ -38,7 +38,10 @@ function requestFrom(flags) {
     temperature: number('temperature'),
     maxTokens: number('max-tokens'),
     outputFormat: flags['output-format'],
+    agentBytes: number('agent-bytes'),
     reasoning: flags.reasoning,
+    responses: flags.responses,
+    inBatch: flags['in-batch'],
     ...(flags.structured ? JSON.parse(input) : { messages: [{ role: 'user', content: input }] }),
   };
 }
@@ -64,7 +67,9 @@ async function perform() {
   }
   const { run } = await import('./run.mjs'); // Also for a list, which should hold only what can run.
   const context = { variables: { ...process.env }, folder: process.cwd() };
-  if (command === 'agent') return { data: (await import('./agents.mjs')).catalogue(context) };
+  const { catalogue, findAgent } = await import('./agents.mjs');
+  if (subcommand === 'prompt') return { data: findAgent(flags.agent, context).agent.systemPrompt };
+  if (command === 'agent') return { data: catalogue(context) };
   if (command === 'worker') return (await import('./worker.mjs')).serve(run);
   return run(requestFrom(flags), { ...context, emit: print });
 }

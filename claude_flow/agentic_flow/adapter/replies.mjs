@@ -1,17 +1,9 @@
-// The three formats of a streamed reply.
+// The formats of a streamed reply.
 //
 // Each is a function of one event and the reply so far. It returns the event's text, and notes on
-// `reply` the usage and why the model stopped: 'end', 'length' or 'refused'. It sets `reply.closed`
-// when nothing more can follow. `inputTokens` includes the tokens that a cache served or stored.
-
-const STOPS = {
-  max_tokens: 'length',
-  model_context_window_exceeded: 'length',
-  length: 'length',
-  refusal: 'refused',
-  content_filter: 'refused',
-};
-const GEMINI_STOPS = { STOP: 'end', MAX_TOKENS: 'length', CONTINUATION: 'length', MALFORMED_FUNCTION_CALL: 'end' };
+// `reply` the usage, why the model stopped and whether it `thought`. It sets `reply.closed` when
+// nothing more can follow. `inputTokens` includes the tokens that a cache served or stored.
+import { stop } from './stops.mjs';
 
 function anthropic(event, reply) {
   const usage = event.usage ?? event.message?.usage;
@@ -23,10 +15,11 @@ function anthropic(event, reply) {
   }
   // The count in `message_start` is a placeholder.
   if (event.usage) reply.usage.outputTokens = event.usage.output_tokens;
-  const stop = event.delta?.stop_reason ?? event.stop_reason;
-  if (stop) reply.stop = STOPS[stop] ?? 'end';
+  const reason = event.delta?.stop_reason ?? event.stop_reason;
+  if (reason) reply.stop = stop('anthropic', reason);
   reply.closed = event.type === 'message_stop';
   const blocks = event.content ?? [event.content_block ?? event.delta];
+  reply.thought ||= blocks.some((block) => block?.type?.includes('thinking'));
   return blocks.map((block) => block?.text ?? '').join('');
 }
 
@@ -45,11 +38,16 @@ function openai({ usage, choices }, reply) {
       cost: reportedCost(usage),
     };
   }
-  const { finish_reason: stop, delta, message, error } = choices?.[0] ?? {};
-  const { content, refusal } = delta ?? message ?? {};
+  const { finish_reason: reason, native_finish_reason: native, delta, message, error } = choices?.[0] ?? {};
+  const { content, refusal, reasoning, reasoning_content: thoughts } = delta ?? message ?? {};
+  reply.thought ||= Boolean(reasoning || thoughts || usage?.completion_tokens_details?.reasoning_tokens);
   if (refusal) reply.refusal = (reply.refusal ?? '') + refusal;
-  if (error || stop === 'error') reply.error ??= error ?? { message: 'the model stopped with an error' };
-  else if (stop) reply.stop = STOPS[stop] ?? 'end';
+  // OpenRouter also passes on the vendor's own reason, and may have called a bad one `stop`.
+  const vendors = native ? ['anthropic', 'gemini'].map((dialect) => stop(dialect, native)) : [];
+  const bad = vendors.find(({ meaning }) => ['truncated', 'malformed', 'refused'].includes(meaning));
+  if (bad) reply.stop = bad;
+  else if (error || reason === 'error') reply.error ??= error ?? { message: 'the model stopped with an error' };
+  else if (reason) reply.stop = stop('openai', reason);
   // Some servers send a list of parts, with the model's thinking among them.
   return Array.isArray(content) ? content.map((part) => part.text ?? '').join('') : content ?? '';
 }
@@ -63,10 +61,32 @@ function gemini({ usageMetadata: usage, candidates, promptFeedback }, reply) {
     };
   }
   const { finishReason, content } = candidates?.[0] ?? {};
-  const stop = finishReason ?? promptFeedback?.blockReason;
-  if (stop) reply.stop = GEMINI_STOPS[stop] ?? 'refused';
-  if (reply.stop === 'refused') reply.refusal ??= stop;
+  reply.thought ||= Boolean(usage?.thoughtsTokenCount);
+  if (finishReason) reply.stop = stop('gemini', finishReason);
+  if (promptFeedback?.blockReason) reply.stop = { reason: promptFeedback.blockReason, meaning: 'refused' };
   return (content?.parts ?? []).map((part) => (part.thought ? '' : part.text ?? '')).join('');
 }
 
-export const DIALECTS = { anthropic, gemini, openai };
+function responses(event, reply) {
+  const { type, delta } = event;
+  const isWhole = event.object === 'response'; // From a server that does not stream.
+  if (type === 'error') reply.error ??= event;
+  if (type === 'response.refusal.delta') reply.refusal = (reply.refusal ?? '') + delta;
+  if (!isWhole && !/^response\.(completed|incomplete|failed)$/.test(type)) return type === 'response.output_text.delta' ? delta : '';
+
+  const { usage, status, incomplete_details: details, error, output } = isWhole ? event : event.response;
+  const { cached_tokens: cacheReadTokens, cache_write_tokens: cacheWriteTokens } = usage?.input_tokens_details ?? {};
+  reply.usage = { inputTokens: usage?.input_tokens, outputTokens: usage?.output_tokens, cacheReadTokens, cacheWriteTokens };
+  reply.thought = Boolean(usage?.output_tokens_details?.reasoning_tokens);
+  Object.assign(reply, { stop: stop('responses', details?.reason ?? status), error: error ?? undefined, closed: true });
+  const parts = isWhole ? output.filter((item) => item.type === 'message').flatMap((item) => item.content) : [];
+  return parts.map((part) => part.text ?? '').join('');
+}
+
+function ollama({ message, done, done_reason: reason, prompt_eval_count: inputTokens, eval_count: outputTokens }, reply) {
+  reply.thought ||= Boolean(message?.thinking);
+  if (done) Object.assign(reply, { usage: { inputTokens, outputTokens }, stop: reason && stop('ollama', reason), closed: true });
+  return message?.content ?? '';
+}
+
+export const DIALECTS = { anthropic, gemini, ollama, openai, responses };

@@ -1,12 +1,11 @@
-// For each provider: its URL, credentials and body, given a request in Anthropic's format.
+// For each provider: the dialect of its reply, and its URL, credentials and body, given a request in Anthropic's format.
 // The bodies come from agentic-flow's translators, less the instructions that those add to a prompt.
+import { cached, cachedMessages } from './caching.mjs';
+import { ollamaBody, seemsCut, tooLittleContext } from './ollama.mjs';
 import { Failure } from './protocol.mjs';
+import { responsesBody } from './responses.mjs';
 import { withToolUse } from './turns.mjs';
 import { upstream } from './upstream.mjs';
-
-const SMALLEST_WINDOW = 256;
-const USUAL_CHARACTERS_PER_TOKEN = 3; // Both without white space.
-const MOST_CHARACTERS_PER_TOKEN = 6;
 
 /** A credential, if it is set. The error never shows it. */
 function credential(variables, name) {
@@ -48,53 +47,37 @@ function translator(file, name) {
 const toOpenAI = translator('proxy/anthropic-to-openrouter.js', 'AnthropicToOpenRouterProxy');
 const toGemini = translator('proxy/anthropic-to-gemini.js', 'AnthropicToGeminiProxy');
 
-/** OpenAI's strict mode knows no optional field. */
-function requiresEverything({ properties = {}, required = [], items, anyOf = [] }) {
-  const inner = [...Object.values(properties), ...anyOf, ...(items ? [items] : [])];
-  return Object.keys(properties).every((name) => required.includes(name)) && inner.every(requiresEverything);
-}
-
 /** The translator would replace a model whose name starts with `claude-`, and adds a system prompt. */
-async function chatCompletion(asked, request, enforcesSchema = !request.tools) {
+async function chatCompletion(asked, request, { dialect = 'openai', enforcesSchema = !request.tools } = {}) {
   const body = (await toOpenAI()).convertAnthropicToOpenAI({ ...asked, model: 'unnamed' });
   const system = asked.system ? [{ role: 'system', content: asked.system }] : [];
-  const messages = [...system, ...withToolUse('openai', body.messages.slice(1), request.messages)];
+  const messages = [...system, ...withToolUse(dialect, body.messages.slice(1), request.messages)];
   // On most servers a schema rules tool calls out. The prompt states it in any case.
-  const { schema, strict: closed } = (enforcesSchema && request.output?.enforce && request.output) || {};
-  const strict = closed && requiresEverything(closed) ? closed : undefined;
-  const format = { type: 'json_schema', json_schema: { name: 'answer', schema: strict ?? schema, strict: Boolean(strict) } };
+  const { enforced: schema, strict } = (enforcesSchema && request.output) || {};
   return {
     ...body,
     model: asked.model,
     messages,
     stream_options: { include_usage: true },
-    response_format: (strict ?? schema)?.type === 'object' ? format : undefined,
+    response_format: schema ? { type: 'json_schema', json_schema: { name: 'answer', schema, strict } } : undefined,
   };
 }
 
-/** Each turn of a tool loop repeats the one before, so the next can read all this from the cache. */
-function cachedSoFar(messages) {
-  const { role, content } = messages.at(-1);
-  const blocks = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
-  const marked = blocks.with(-1, { ...blocks.at(-1), cache_control: { type: 'ephemeral' } });
-  return messages.with(-1, { role, content: marked });
-}
-
 const anthropic = {
-  dialect: 'anthropic',
   prepare({ headers, body, request }, variables) {
     const key = credential(variables, 'ANTHROPIC_API_KEY');
     const token = credential(variables, 'ANTHROPIC_AUTH_TOKEN');
     if (!key && !token) missing('ANTHROPIC_API_KEY');
-    const schema = request.output?.enforce && request.output.strict;
+    const schema = request.output?.enforced;
     const custom = customHeaders(variables.ANTHROPIC_CUSTOM_HEADERS);
     return {
+      dialect: 'anthropic',
       url: endpoint(variables, 'ANTHROPIC_BASE_URL', underV1('messages')),
       headers: { ...headers, 'x-api-key': key, ...bearer(token), ...custom },
       body: {
         ...body,
-        system: body.system || undefined,
-        messages: request.tools ? cachedSoFar(withToolUse('anthropic', body.messages, request.messages)) : body.messages,
+        system: (request.inBatch && body.system ? cached(body.system) : body.system) || undefined,
+        messages: cachedMessages(withToolUse('anthropic', body.messages, request.messages), request),
         output_config: schema ? { format: { type: 'json_schema', schema } } : undefined,
       },
     };
@@ -102,56 +85,60 @@ const anthropic = {
 };
 
 const openai = {
-  dialect: 'openai',
   async prepare({ body, request }, variables) {
-    const url = endpoint(variables, 'OPENAI_BASE_URL', (path) => `${path || '/v1'}/chat/completions`);
+    const [dialect, route] = request.responses ? ['responses', 'responses'] : ['openai', 'chat/completions'];
+    const url = endpoint(variables, 'OPENAI_BASE_URL', (path) => `${path || '/v1'}/${route}`);
     const isOpenAI = /(^|\.)api\.openai\.com$/.test(url.hostname);
     const key = credential(variables, 'OPENAI_API_KEY');
     if (isOpenAI && !key) missing('OPENAI_API_KEY');
-    // Reasoning models refuse `max_tokens`, and some local servers know no other name for it.
-    const { max_tokens: limit, ...rest } = await chatCompletion(body, request, isOpenAI || request.reasoning || !request.tools);
     const { OPENAI_ORG_ID: organization, OPENAI_PROJECT_ID: project } = variables;
-    return {
-      url,
-      headers: { ...bearer(key), 'openai-organization': organization, 'openai-project': project },
-      body: { ...rest, reasoning_effort: request.effort, [isOpenAI || request.reasoning ? 'max_completion_tokens' : 'max_tokens']: limit },
-    };
+    const headers = { ...bearer(key), 'openai-organization': organization, 'openai-project': project };
+    const chat = await chatCompletion(body, request, { dialect, enforcesSchema: isOpenAI || request.reasoning || !request.tools });
+    if (request.responses) return { dialect, url, headers, body: responsesBody(chat) };
+    // Reasoning models refuse `max_tokens`, and some local servers know no other name for it.
+    const { max_tokens: limit, ...rest } = chat;
+    const limitName = isOpenAI || request.reasoning ? 'max_completion_tokens' : 'max_tokens';
+    return { dialect, url, headers, body: { ...rest, reasoning_effort: request.effort, [limitName]: limit } };
   },
 };
 
 const openrouter = {
-  dialect: 'openai',
-  prepare: async ({ body, request }, variables) => ({
-    headers: bearer(credential(variables, 'OPENROUTER_API_KEY') ?? missing('OPENROUTER_API_KEY')),
-    url: endpoint(variables, 'ANTHROPIC_PROXY_BASE_URL', (path) => `${path}/chat/completions`),
-    body: await chatCompletion(body, request),
-  }),
+  async prepare({ body: asked, request }, variables) {
+    const headers = bearer(credential(variables, 'OPENROUTER_API_KEY') ?? missing('OPENROUTER_API_KEY'));
+    const url = endpoint(variables, 'ANTHROPIC_PROXY_BASE_URL', (path) => `${path}/chat/completions`);
+    const body = await chatCompletion(asked, request);
+    if (/anthropic\/|^claude-/.test(asked.model)) {
+      const system = body.messages.splice(0, asked.system ? 1 : 0);
+      const start = system.map((each) => (request.inBatch ? { ...each, content: cached(each.content) } : each));
+      body.messages = [...start, ...cachedMessages(body.messages, request)];
+    }
+    return { dialect: 'openai', url, headers, body };
+  },
 };
 
 const ollama = {
-  dialect: 'openai',
-  prepare: async ({ body, request }, variables) => ({
-    headers: bearer(credential(variables, 'OLLAMA_API_KEY')),
-    url: endpoint(variables, 'OLLAMA_HOST', underV1('chat/completions')),
-    body: await chatCompletion(body, request),
-  }),
-  /** Ollama shortens a prompt to fit its context window, and says so only by its count of tokens. */
-  warnings({ system, messages }, { inputTokens: counted }) {
-    if (!(counted >= SMALLEST_WINDOW)) return [];
-    const text = [system, ...messages.map(({ content }) => content)].join(' ');
-    const characters = text.replace(/\s+/g, '').length;
-    const fillsWindow = [counted, counted + 1].some((size) => Number.isInteger(Math.log2(size)));
-    const perToken = fillsWindow ? USUAL_CHARACTERS_PER_TOKEN : MOST_CHARACTERS_PER_TOKEN;
-    if (counted * perToken >= characters) return [];
-    return [
-      `Ollama seems to have cut the prompt: it counted ${counted} tokens in ${text.length} characters. `
-      + 'Start it with a larger OLLAMA_CONTEXT_LENGTH, or shorten the task.',
-    ];
+  async prepare({ body, request }, variables) {
+    const chat = await chatCompletion(body, request, { dialect: 'ollama' });
+    return {
+      dialect: 'ollama',
+      headers: bearer(credential(variables, 'OLLAMA_API_KEY')),
+      url: endpoint(variables, 'OLLAMA_HOST', (path) => `${path.replace(/\/(v1|api)$/, '')}/api/chat`),
+      body: ollamaBody(chat, chat.response_format?.json_schema.schema),
+    };
+  },
+  /** The answer, unless the model did not see the whole prompt. */
+  async vouch(body, answering) {
+    const answer = await answering.catch((error) => {
+      const isAboutContext = error.kind === 'too_large' && error.details.status;
+      throw isAboutContext ? tooLittleContext(body, error.message) : error;
+    });
+    const { usage } = answer;
+    if (!seemsCut(body, usage.inputTokens)) return answer;
+    throw Object.assign(tooLittleContext(body, `it read only ${usage.inputTokens}`), { details: { usage } });
   },
 };
 
 const gemini = {
-  dialect: 'gemini',
   async prepare({ body: asked, request }, variables) {
     const key = credential(variables, 'GOOGLE_GEMINI_API_KEY')
       ?? missing('GEMINI_API_KEY (or GOOGLE_API_KEY, or GOOGLE_GEMINI_API_KEY)');
@@ -168,10 +155,11 @@ const gemini = {
     const declare = ({ input_schema: parametersJsonSchema, ...tool }) => ({ ...tool, parametersJsonSchema });
     if (request.tools) body.tools = [{ functionDeclarations: request.tools.map(declare) }];
     else if (request.output) {
-      Object.assign(body.generationConfig, { responseMimeType: 'application/json', responseJsonSchema: request.output.schema });
+      const responseJsonSchema = request.output.enforced ?? undefined;
+      Object.assign(body.generationConfig, { responseMimeType: 'application/json', responseJsonSchema });
     }
     if (asked.system) body.systemInstruction = { parts: [{ text: asked.system }] };
-    return { url, headers: { 'x-goog-api-key': key }, body };
+    return { dialect: 'gemini', url, headers: { 'x-goog-api-key': key }, body };
   },
 };
 

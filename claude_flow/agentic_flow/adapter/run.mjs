@@ -4,6 +4,7 @@
 import { findAgent } from './agents.mjs';
 import { readAnswer } from './answer.mjs';
 import { post } from './http.mjs';
+import { Failure } from './protocol.mjs';
 import { DIALECTS } from './replies.mjs';
 import { ROUTES, askOnnx } from './routes.mjs';
 import { TURNS } from './turns.mjs';
@@ -59,6 +60,9 @@ function withOptions(body, request) {
 export async function run(request, { variables, folder, emit, signal }) {
   const { provider, model } = request;
   const { agent, skipped } = findAgent(request.agent, { variables, folder });
+  // Python has reserved the cost of an agent of `agentBytes` at most.
+  const agentBytes = request.system === undefined ? Buffer.byteLength(agent.systemPrompt) : 0;
+  if (agentBytes > request.agentBytes) throw new Failure('cost_limit', 'The agent is larger than was allowed for.', { agentBytes });
   console.log(`Running ${agent.name} (${agent.filePath}) on ${provider}, with ${model}`);
   const { headers, body } = await draft(agent, request);
   const asked = withOptions(body, request);
@@ -68,6 +72,7 @@ export async function run(request, { variables, folder, emit, signal }) {
   const outgoing = await route.prepare({ headers, body: asked, request }, variables);
   signal?.throwIfAborted();
   const response = await post(outgoing, { provider, variables, signal });
-  const answer = await readAnswer(response, DIALECTS[route.dialect], emit, request.tools && TURNS[route.dialect]);
-  return { ...answer, skipped, warnings: route.warnings?.(asked, answer.usage) };
+  const { dialect } = outgoing;
+  const answering = readAnswer(response, DIALECTS[dialect], emit, request.tools && TURNS[dialect]);
+  return { ...(await (route.vouch?.(outgoing.body, answering) ?? answering)), skipped };
 }

@@ -6,7 +6,9 @@
 
 function parsedOrEmpty(json) {
   try {
-    const value = JSON.parse(json);
+    // A raw line break in a string can only mean itself, and Python reads it so.
+    const escaped = json.replace(/"[^"\\]*(?:\\.[^"\\]*)*"/gs, (text) => text.replace(/[\0-\x1f]/g, (code) => JSON.stringify(code).slice(1, -1)));
+    const value = JSON.parse(escaped);
     return value?.constructor === Object ? value : {};
   } catch {
     return {}; // The model is told that its arguments were wrong, but its turn must still be valid.
@@ -53,7 +55,7 @@ const openai = {
   collect({ choices }, parts) {
     const delta = choices?.[0]?.delta ?? choices?.[0]?.message ?? {};
     const turn = (parts[0] ??= { role: 'assistant', tool_calls: [] });
-    for (const field of ['content', 'reasoning_content']) {
+    for (const field of ['content', 'reasoning', 'reasoning_content']) {
       if (typeof delta[field] === 'string' && delta[field]) turn[field] = (turn[field] ?? '') + delta[field];
     }
     for (const piece of delta.reasoning_details ?? []) addReasoning((turn.reasoning_details ??= []), piece);
@@ -94,7 +96,38 @@ const gemini = {
   }],
 };
 
-export const TURNS = { anthropic, gemini, openai };
+const responses = {
+  collect(event, parts) {
+    const { output } = event.object === 'response' ? event : event.response ?? {};
+    if (event.type === 'response.output_item.done') parts.push(event.item);
+    else if (output && !parts.length && !/created|progress|queued/.test(event.type)) parts.push(...output);
+  },
+  finish: (parts) => ({
+    toolCalls: parts.filter(({ type }) => type === 'function_call').map(({ call_id: id, name, arguments: json }) => (
+      { id, name, arguments: json || '{}' })),
+    turn: parts,
+  }),
+  results: (list) => list.map(({ id, content, error }) => (
+    { type: 'function_call_output', call_id: id, output: error ? `Error: ${content}` : content })),
+};
+
+const ollama = {
+  collect({ message = {} }, parts) {
+    const turn = (parts[0] ??= { role: 'assistant', content: '', tool_calls: [] });
+    turn.content += message.content ?? '';
+    if (message.thinking) turn.thinking = (turn.thinking ?? '') + message.thinking;
+    turn.tool_calls.push(...(message.tool_calls ?? []));
+  },
+  finish: ([turn = { tool_calls: [] }]) => ({
+    toolCalls: turn.tool_calls.map(({ id = '', function: { name, arguments: given } }) => (
+      { id, name, arguments: JSON.stringify(given ?? {}) })),
+    turn,
+  }),
+  results: (list) => list.map(({ id, name, content, error }) => (
+    { role: 'tool', tool_name: name, tool_call_id: id || undefined, content: error ? `Error: ${content}` : content })),
+};
+
+export const TURNS = { anthropic, gemini, ollama, openai, responses };
 
 /** `translated` has an entry for each of `messages`. Those of tool use are replaced by the real thing. */
 export function withToolUse(dialect, translated, messages) {

@@ -111,7 +111,7 @@ def assess(run: Trajectory, *, truncated: bool, learning: LearningMode = True) -
     )
     verified = run.verified and (run.success or bool(corrections) or not ended_in_outage)
     if run.success:
-        instructive = verified or not truncated
+        instructive = not truncated
     elif ended_in_outage:
         instructive = verified
     else:

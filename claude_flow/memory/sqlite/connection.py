@@ -1,16 +1,25 @@
 """A SQLite connection: opening one, running statements on it, and leaving it after a fork."""
 
 import os
+import re
 import sqlite3
+import sys
 import weakref
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+from claude_flow.errors import StoreError
 
 WAIT_SECONDS = 30
 """How long a writer waits for its turn."""
 
+_OLDEST_SQLITE = (3, 32)
+# These releases, which include Ubuntu 24.04's, take `?1` for a named place and warn of it.
+_WARNS_OF_NUMBERED_PLACES = (3, 12) <= sys.version_info < (3, 12, 4)
+_PLACE = re.compile(r"'[^']*'|\?(\d*)")
 _opened_by = weakref.WeakKeyDictionary[sqlite3.Connection, int]()
 
 
@@ -31,6 +40,9 @@ class Sql:
     def __call__(self, statement: str, *values: object) -> sqlite3.Cursor:
         cursor = self._connection.cursor()
         cursor.row_factory = None
+        if _WARNS_OF_NUMBERED_PLACES:
+            statement, order = _unnumbered(statement)
+            values = tuple(values[at] for at in order)
         return cursor.execute(statement, values)
 
     def value(self, statement: str, *values: object) -> Any:
@@ -40,6 +52,16 @@ class Sql:
     @property
     def in_transaction(self) -> bool:
         return self._connection.in_transaction
+
+
+@lru_cache(maxsize=512)
+def _unnumbered(statement: str) -> tuple[str, list[int]]:
+    """The statement with `?` for each `?2`, and the value that each place takes."""
+    order: list[int] = []
+    for found in _PLACE.finditer(statement):
+        if found[1] is not None:
+            order.append(int(found[1]) - 1 if found[1] else max(order, default=-1) + 1)
+    return _PLACE.sub(lambda found: found[0] if found[1] is None else "?", statement), order
 
 
 @contextmanager
@@ -68,6 +90,11 @@ def close_inherited() -> None:
 
 
 def connect(path: Path | str) -> sqlite3.Connection:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        raise StoreError(
+            f"The memory needs SQLite 3.32 or newer, and this Python has {sqlite3.sqlite_version}. "
+            "Use a Python that was built with a newer one, such as uv's or conda's."
+        )
     connection = sqlite3.connect(
         path,
         timeout=WAIT_SECONDS,

@@ -3,8 +3,10 @@
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextvars import copy_context
+from dataclasses import replace
 
 from claude_flow.errors import InvalidInputError
+from claude_flow.executor.company import Company
 from claude_flow.executor.interruption import Interruption
 from claude_flow.executor.job import Job, Planner
 from claude_flow.executor.run import run
@@ -24,7 +26,9 @@ def plan_all(planner: Planner, items: Iterable[Options]) -> list[Job]:
             raise InvalidInputError(f"Item {position}: {error}") from None
     # A database that only some items name is theirs alone.
     one_database = len({each.memory_database for each in parsed}) == 1
-    return [planner.plan(each, sticky=one_database or not each.memory_database) for each in parsed]
+    jobs = [planner.plan(each, sticky=one_database or not each.memory_database) for each in parsed]
+    company = Company() if len(jobs) > 1 else None
+    return [replace(job, company=company) for job in jobs]
 
 
 def run_all(jobs: list[Job], concurrency: int, cancel: Cancellation) -> list[AgentExecutionResult]:

@@ -1,0 +1,33 @@
+// Ollama's own API. Its OpenAI-style one cannot ask for a context, and shortens a prompt in silence.
+import { Failure } from './protocol.mjs';
+
+const SMALLEST_CONTEXT = 8192;
+const SMALLEST_WITH_TOOLS = 16_384;
+const FEWEST_BYTES_PER_TOKEN = 2;
+const USUAL_BYTES_PER_TOKEN = 3.5;
+const MOST_LETTERS_PER_TOKEN = 4.5;
+const SMALLEST_DEFAULT_WINDOW = 2047;
+
+const promptBytes = ({ messages, tools }) => Buffer.byteLength(JSON.stringify([messages, tools]));
+
+/** An OpenAI-style request, as Ollama's. A change of context reloads the model, so it doubles. */
+export function ollamaBody({ model, messages, tools, max_tokens: limit, temperature }, format) {
+  const needed = promptBytes({ messages, tools }) / FEWEST_BYTES_PER_TOKEN + limit;
+  const context = Math.max(tools ? SMALLEST_WITH_TOOLS : SMALLEST_CONTEXT, 2 ** Math.ceil(Math.log2(needed)));
+  const options = { num_ctx: context, num_predict: limit, temperature };
+  return { model, messages, tools, format, options, stream: true, truncate: false, shift: false };
+}
+
+/** The model's own limit is what is left in the way. */
+export function tooLittleContext(body, cause) {
+  const needed = Math.ceil(promptBytes(body) / USUAL_BYTES_PER_TOKEN).toLocaleString('en');
+  const message = `The prompt needs a context of about ${needed} tokens, which Ollama did not give ${body.model} (${cause}).`;
+  return new Failure('too_large', `${message} Choose a model with a longer context, shorten the task, or update Ollama.`);
+}
+
+/** An Ollama too old to know `truncate` shows a cut only by counting exactly a window's worth of tokens. */
+export function seemsCut(body, counted) {
+  const fillsWindow = counted >= SMALLEST_DEFAULT_WINDOW && [counted, counted + 1].some((size) => Number.isInteger(Math.log2(size)));
+  const letters = body.messages.map(({ content }) => content).join('').replace(/\s+/g, '').length;
+  return counted >= body.options.num_ctx || (fillsWindow && counted * MOST_LETTERS_PER_TOKEN < letters);
+}

@@ -1,0 +1,43 @@
+"""One item of a batch: a run's options, with an optional `id` and `expected` answer."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from claude_flow.checks.expected import Expected
+from claude_flow.errors import InvalidInputError
+from claude_flow.options import AgentExecutionOptions, Options, parse_options
+
+
+@dataclass(frozen=True)
+class Item:
+    options: AgentExecutionOptions
+    id: object = None
+    expected: str | None = None
+    """As it was given, or as JSON if it was not given as text."""
+    right_answer: str | None = None
+    """The same, as the model should have written it."""
+
+
+def parse_item(given: Options) -> Item:
+    if not isinstance(given, Mapping):
+        options, item_id, expected = parse_options(given, {}), None, None
+    else:
+        rest = dict(given)
+        item_id, expected = rest.pop("id", None), rest.pop("expected", None)
+        options = parse_options(rest, {})
+    more: dict[str, Any] = (
+        {} if "retry_on_error" in options.model_fields_set else {"retry_on_error": True}
+    )
+    if expected is None:
+        return Item(options.model_copy(update=more), item_id)
+    if options.verify:
+        raise InvalidInputError("expected is a check of its own, so it cannot go with verify.")
+    check = Expected(expected, options)
+    text = (
+        expected
+        if isinstance(expected, str)
+        else json.dumps(expected, default=lambda _: check.text)
+    )
+    return Item(options.model_copy(update=more | {"verify": check}), item_id, text, check.text)

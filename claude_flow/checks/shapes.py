@@ -1,0 +1,96 @@
+"""The type that an answer must have: its schema for the model, and its parser."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import jsonschema_rs
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
+from claude_flow._model import explain
+from claude_flow.checks.schema_files import SchemaFile
+from claude_flow.errors import AgentError, InvalidInputError
+
+_MOST_PROBLEMS, _LONGEST_PROBLEM = 5, 300
+
+
+@dataclass(frozen=True)
+class OutputShape:
+    source: dict[str, Any]
+    """The schema as the caller gave it."""
+    schema: dict[str, Any]
+    """The same, with the files that it refers to."""
+    parse: Callable[[str], Any]
+    """Raises `AgentError`, with a message that tells the model what to put right."""
+    is_python_type: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class JsonSchema:
+    """An `output_type` for the CLI's `--schema`."""
+
+    path: Path
+
+    @cached_property
+    def shape(self) -> OutputShape:
+        """Raises `InvalidInputError` for a schema that could not judge an answer."""
+        file = SchemaFile(self.path)
+        where: dict[str, Any] = {"retriever": file.retrieve, "base_uri": file.uri}
+        try:
+            validator = jsonschema_rs.validator_for(file.schema, validate_formats=False, **where)
+            whole = jsonschema_rs.bundle(file.schema, **where) if file.has_others else file.schema
+        except (ValueError, jsonschema_rs.ReferencingError) as error:
+            problem = file.problem or str(error).splitlines()[0][:_LONGEST_PROBLEM]
+            raise InvalidInputError(f"--schema is not a usable JSON Schema: {problem}") from None
+
+        def parse(answer: str) -> Any:
+            value = json.loads(answer)
+            try:
+                errors = list(islice(validator.iter_errors(value), _MOST_PROBLEMS))
+            except ValueError as error:  # It is nested too deeply, or is not valid Unicode.
+                raise _mismatch(str(error)) from None
+            if errors:
+                raise _mismatch("; ".join(map(_describe, errors)))
+            return value
+
+        return OutputShape(file.schema, file.without_paths(whole), parse)
+
+
+def shape_of(output_type: Any) -> OutputShape:
+    if isinstance(output_type, JsonSchema):
+        return output_type.shape
+    return (_of_class if isinstance(output_type, type) else _of_type)(output_type)
+
+
+def _of_type(output_type: Any) -> OutputShape:
+    try:
+        adapter = TypeAdapter[Any](output_type)
+        schema = adapter.json_schema()
+    except (PydanticUserError, NameError, TypeError, KeyError) as error:
+        raise InvalidInputError(f"output_type: {str(error).splitlines()[0]}") from None
+
+    def parse(answer: str) -> Any:
+        try:
+            return adapter.validate_json(answer)
+        except ValidationError as error:
+            raise _mismatch(explain(error)) from None
+        except Exception as error:  # From the caller's own validator.
+            raise AgentError(f"output_type raised {error!r}", "verifier_error") from error
+
+    return OutputShape(schema, schema, parse, is_python_type=True)
+
+
+_of_class: Callable[[Any], OutputShape] = lru_cache(maxsize=64)(_of_type)
+
+
+def _describe(error: jsonschema_rs.ValidationError) -> str:
+    steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path)
+    return f"${''.join(steps)}: {error.message[:_LONGEST_PROBLEM]}"
+
+
+def _mismatch(problems: str) -> AgentError:
+    return AgentError(f"The answer is not valid by the schema. {problems}", "invalid_output")

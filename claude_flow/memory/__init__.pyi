@@ -1,0 +1,2 @@
+from .notes.board import MemoryStore as MemoryStore
+from .notes.note import MemoryEntry as MemoryEntry
