@@ -1,4 +1,4 @@
-"""Fixing QuixBugs' programs with a real model, beside mini-swe-agent. See docs/benchmarks.md."""
+"""Fixing QuixBugs' programs with a real model, beside aider. See docs/benchmarks.md."""
 
 import argparse
 import json
@@ -39,7 +39,7 @@ def lay_out(source, name, folder):
 
 
 def confined(command, folder, seconds, *, more=(), network=False, **env):
-    """Whatever runs a model's code here runs it in our sandbox, the peer's shell included."""
+    """Whatever runs a model's code here runs it in our sandbox, the peer included."""
     installs = toolchains.needed_for([Path(sys.executable), *more], os.environ, folder)
     readable = [*toolchains.SYSTEM, *installs, *toolchains.editable_sources(installs)]
     policy = Policy(readable, [folder], network=network)
@@ -89,30 +89,37 @@ def ours(folder, arguments):
 
 
 def peer(folder, arguments):
-    """mini-swe-agent's own command, with its own configuration, on the same model and limits."""
-    transcript = folder / ".git/transcript.json"
-    settings = {
-        "agent.step_limit": arguments.turns,
-        "environment.timeout": CHECK_SECONDS,
-        "model.model_kwargs.api_base": arguments.base_url,
-        "model.model_kwargs.temperature": 0,
-        "model.model_kwargs.max_tokens": arguments.max_tokens,
+    """aider's own way to do this job. It is given the file to fix, which ours has to find."""
+    notes, model = folder / ".git", f"openai/{arguments.model}"
+    settings = [{"name": model, "extra_params": {"max_tokens": arguments.max_tokens}}]
+    (notes / "settings.yml").write_text(json.dumps(settings))
+    about = {"max_input_tokens": 12_288, "litellm_provider": "openai", "mode": "chat"}
+    (notes / "metadata.json").write_text(json.dumps({model: about}))
+    flags = {
+        "--model": model,
+        "--openai-api-base": arguments.base_url,
+        "--openai-api-key": "unused",
+        "--model-settings-file": notes / "settings.yml",
+        "--model-metadata-file": notes / "metadata.json",
+        "--analytics-log": notes / "usage.jsonl",
+        "--timeout": arguments.minutes * 60,
+        "--test-cmd": f"timeout {CHECK_SECONDS} pytest -q || {{ echo The tests fail.; false; }}",
     }
-    command = [arguments.peer, "--yolo", "--exit-immediately", "-o", transcript]
-    command += ["-t", f"{TASK}. The check is `pytest -q`.", "-m", f"openai/{arguments.model}"]
-    command += ["-c", arguments.peer_config]
-    command += ["--model-class", "litellm_textbased"] if "text" in arguments.peer_config else []
-    command += [word for key, value in settings.items() for word in ("-c", f"{key}={value}")]
-    quiet = {"MSWEA_CONFIGURED": "1", "MSWEA_COST_TRACKING": "ignore_errors"}
-    quiet |= {"OPENAI_API_KEY": "unused", "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    switches = "test auto-test yes-always no-stream no-pretty no-analytics no-check-update"
+    switches += " no-gitignore no-auto-commits no-suggest-shell-commands no-detect-urls"
+    command = [arguments.peer, *(f"--{name}" for name in switches.split())]
+    command += [str(word) for pair in flags.items() for word in pair]
+    command += (folder / "python_programs").glob("*.py")
+    offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
     seconds = arguments.minutes * 60
-    done = confined(command, folder, seconds, more=[arguments.peer], network=True, **quiet)
-    assert transcript.exists() or done.returncode == 124, done.stdout + done.stderr
-    record = json.loads(transcript.read_text()) if transcript.exists() else {}
-    replies = [each.get("extra", {}).get("response") for each in record.get("messages", [])]
-    tokens = sum(each["usage"]["total_tokens"] for each in replies if each)
-    ending = record.get("info", {}).get("exit_status") or "timeout"
-    return ending == "Submitted", tokens, ending, record
+    done = confined(command, folder, seconds, more=[arguments.peer], network=True, **offline)
+    events = map(json.loads, (notes / "usage.jsonl").read_text().splitlines())
+    calls = [each["properties"] for each in events if each["event"] == "message_send"]
+    assert calls, done.stdout + done.stderr
+    # It reports nothing itself, so its claim is that the check passes in its folder.
+    claimed = confined(["pytest", "-q"], folder, CHECK_SECONDS).returncode == 0
+    tokens = sum(each["total_tokens"] for each in calls)
+    return claimed, tokens, f"{len(calls)} calls", done.stdout + done.stderr
 
 
 def main():
@@ -121,10 +128,9 @@ def main():
     parser.add_argument("results", type=Path, help="a folder. A rerun goes on from what it holds")
     parser.add_argument("--model", required=True)
     parser.add_argument("--base-url", default="http://127.0.0.1:8080/v1", help="its server")
-    parser.add_argument("--peer", type=Path, help="mini-swe-agent's `mini`. Without it, ours runs")
-    parser.add_argument("--peer-config", default="mini.yaml")
+    parser.add_argument("--peer", type=Path, help="the `aider` program. Without it, ours runs")
     parser.add_argument("--tuning", action="store_true", help="use the unpublished programs")
-    numbers = {"seed": 1, "count": 12, "turns": 6, "minutes": 40, "max-tokens": 400}
+    numbers = {"seed": 1, "count": 12, "turns": 6, "minutes": 40, "max-tokens": 700}
     for name, default in numbers.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
