@@ -16,6 +16,7 @@ from .hooks import HookPayload as HookPayload
 from .hooks import HooksManager as HooksManager
 from .hooks import PostAgentExecute as PostAgentExecute
 from .hooks import PreAgentExecute as PreAgentExecute
+from .memory.erasure.erasing import Affected as Affected
 from .memory.erasure.erasing import Erasure as Erasure
 from .memory.lessons.bank import ReasoningBank as ReasoningBank
 from .memory.lessons.models import Memory as Memory

@@ -17,6 +17,7 @@ from claude_flow.errors import InvalidInputError
 
 StrPath = str | os.PathLike[str]
 
+_MARKED_CHARACTERS = 2000
 _SQLITE_HEADER = b"SQLite format 3"
 
 
@@ -64,8 +65,11 @@ def read_text(path: Path, *, megabytes: int, errors: str = "strict") -> str:
     return decode(data, errors)
 
 
-def check_output(path: Path, database: Path) -> None:
-    """Refuse a place for text that is no file, or that holds a database."""
+def check_output(path: Path, database: Path, mark: str, *, force: bool) -> None:
+    """Refuse a place for text that is no file or holds a database.
+
+    Without `force`, refuse too a file that is not one of ours, which has `mark` near its start.
+    """
     if str(path) == "-" or (path.exists() and not path.is_file()):
         raise InvalidInputError(f"{path} is not a regular file. Write to one.")
     target = path.resolve()
@@ -73,6 +77,13 @@ def check_output(path: Path, database: Path) -> None:
     for file in (target, Path(re.sub(r"-(?:wal|shm|journal|lock)$", "", str(target)))):
         if file == database.resolve() or is_database(file):
             raise InvalidInputError(f"{path} is a database, or part of one. Write to another file.")
+    if path.is_file() and not force:
+        with open_text(path, errors="replace") as existing:
+            start = existing.read(_MARKED_CHARACTERS)
+        if start.strip() and mark not in start:
+            raise InvalidInputError(
+                f"{path} holds something else. Write to another file, or pass --force."
+            )
 
 
 def is_database(path: Path) -> bool:

@@ -13,6 +13,7 @@ from pydantic import Field, StrictInt
 from claude_flow.errors import ClaudeFlowError
 from claude_flow.memory.lessons import account
 from claude_flow.memory.lessons.backend import EmbeddedBackend
+from claude_flow.memory.lessons.credit import RECALL_FLOOR
 from claude_flow.memory.lessons.models import Memory
 from claude_flow.memory.notes.board import MemoryStore
 from claude_flow.memory.notes.note import MemoryEntry, NoteType
@@ -99,7 +100,7 @@ def create_server(
     @tool(_READS)
     def agent_memory_recall(task: str, k: Limit = 3, domain: str | None = None) -> str:
         """Lessons from earlier tasks that bear on this one. Empty when none does."""
-        return _bounded(map(_lesson, bank.retrieve(task, min(k, _MOST_ITEMS), domain)))
+        return _bounded(map(_lesson, bank.recall(task, min(k, _MOST_ITEMS), domain, RECALL_FLOOR)))
 
     @tool(_ADDS)
     def agent_memory_feedback(task_id: str, success: bool, note: str | None = None) -> str:

@@ -24,12 +24,15 @@ def is_approved(subject: Subject, *what: object) -> bool:
         return False
 
 
-def is_tracked(path: Path) -> bool | None:
+def is_tracked(path: Path, *, with_side_files: bool = False) -> bool | None:
     """Whether git tracks the file, so that a clone brings it. None outside a repository."""
     if not any((folder / ".git").exists() for folder in path.parents):
         return None
+    suffixes = ("", "-wal", "-shm", "-lock", "-journal") if with_side_files else ("",)
     try:
-        listed = git.run(["ls-files", "--", f":(literal,icase){path.name}"], path.parent)
+        names = [f":(literal,icase){path.name}{suffix}" for suffix in suffixes]
+        # Listing runs nothing, so it is safe in a repository that another user owns.
+        listed = git.run(["-c", "safe.directory=*", "ls-files", "--", *names], path.parent)
     except AgentError:
         return None
     return bool(listed.stdout)

@@ -86,6 +86,11 @@ class Reply:
     thought: bool = False
     """Whether the text began with the model's thinking."""
 
+    @property
+    def was_held_back(self) -> bool:
+        """Whether the agent was larger than the request allowed for, so that nothing was sent."""
+        return self.last.event == "error" and self.last.agent_bytes is not None
+
     def raise_for_error(self) -> None:
         if self.failure:
             raise AgentError(

@@ -59,22 +59,12 @@ class AgenticFlowBackend:
     def retrieve(
         self, query: str, k: int = 3, domain: str | None = None, min_confidence: float = 0.5
     ) -> builtins.list[Memory]:
-        k, floor = checks.count("k", k), checks.fraction("min_confidence", min_confidence)
-        if not (k and query.strip() and self._local.path.exists()):
-            return []
-        query = self._local.stored_task(query)
-        options = {"k": k, "domain": self._local.stored_domain(domain), "min_confidence": floor}
-        rows = self._call("retrieve", list[_Row], {"query": query}, **options)
-        # agentic-flow ranks by likeness alone, so its best may hold none of what was checked.
-        vouched = [
-            m for m in self._local.retrieve(query, k, domain, floor) if m.evidence != "unchecked"
-        ]
-        return by_evidence([*(row.to_memory() for row in rows), *vouched], k)
+        return self._search(query, k, domain, min_confidence, for_a_run=False)
 
     def recall(
         self, task: str, k: int, domain: str | None, min_confidence: float
     ) -> builtins.list[Memory]:
-        return self.retrieve(task, k, domain, min_confidence)
+        return self._search(task, k, domain, min_confidence, for_a_run=True)
 
     def list(
         self, sort: Sort = "created_at", limit: int = 10, domain: str | None = None
@@ -100,6 +90,20 @@ class AgenticFlowBackend:
         if learned.lessons:
             self._call("learn", list[_Row], {"ids": [lesson.id for lesson in learned.lessons]})
         return learned
+
+    def _search(
+        self, query: str, k: int, domain: str | None, floor: float, *, for_a_run: bool
+    ) -> builtins.list[Memory]:
+        k, floor = checks.count("k", k), checks.fraction("min_confidence", floor)
+        if not (k and query.strip() and self._local.path.exists()):
+            return []
+        query = self._local.stored_task(query)
+        options = {"k": k, "domain": self._local.stored_domain(domain), "min_confidence": floor}
+        rows = self._call("retrieve", list[_Row], {"query": query}, **options, scoped=for_a_run)
+        # agentic-flow ranks by likeness alone, so its best may hold none of what was checked.
+        ours = (self._local.recall if for_a_run else self._local.retrieve)(query, k, domain, floor)
+        vouched = [each for each in ours if each.evidence != "unchecked"]
+        return by_evidence([*(row.to_memory() for row in rows), *vouched], k)
 
     def _call(self, subcommand: str, shape: type[T], stdin: object = None, **options: Any) -> T:
         arguments = args.reasoningbank(subcommand, self._local.path, **options)

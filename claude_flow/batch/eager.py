@@ -24,9 +24,7 @@ def plan_all(planner: Planner, items: Iterable[Options]) -> list[Job]:
             planner.plan(parsed[-1], sticky=False)
         except InvalidInputError as error:
             raise InvalidInputError(f"Item {position}: {error}") from None
-    # A database that only some items name is theirs alone.
-    one_database = len({each.memory_database for each in parsed}) == 1
-    jobs = [planner.plan(each, sticky=one_database or not each.memory_database) for each in parsed]
+    jobs = list(map(planner.plan, parsed))
     company = Company() if len(jobs) > 1 else None
     return [replace(job, company=company) for job in jobs]
 

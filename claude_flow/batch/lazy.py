@@ -40,7 +40,8 @@ class LazyBatch:
         self.spent = 0.0
         self._planner, self._concurrency, self._path = planner, concurrency, checkpoint
         self._company, self._describer = Company(max_cost), Describer()
-        self._stopped, self._saw_every_item, self._met_the_cap = False, False, False
+        self._stopped = self._saw_every_item = False
+        self._unstarted: list[Numbered] = []
         self._has_a_result, self._broken_checks = False, 0
         self._announced: set[tuple[str, ...]] = set()
         self._running: dict[Future[AgentExecutionResult], int] = {}
@@ -111,7 +112,7 @@ class LazyBatch:
     def _plan(self, index: int, given: Options) -> tuple[Item, Job]:
         try:
             item = parse_item(given)
-            job = self._planner.plan(item.options, sticky=not item.options.memory_database)
+            job = self._planner.plan(item.options)
         except InvalidInputError as error:
             raise InvalidInputError(f"Item {index}: {error}") from None
         return item, replace(job, company=self._company, is_scored=item.expected is not None)
@@ -166,11 +167,12 @@ class LazyBatch:
             self.spent += result.cost or 0
             self._has_a_result = True
             if self._is_over_the_cap(result) and not result.attempts:
-                if self._met_the_cap:  # One result says so. The others were never started.
-                    continue
-                self._met_the_cap = True
-            yield index, result
+                self._unstarted.append((index, result))
+            else:
+                yield index, result
 
     def _drain(self) -> Iterator[Numbered]:
         while self._running:
             yield from self._finished()
+        # One result ends the batch and says why. The others that met the cap were never started.
+        yield from sorted(self._unstarted, key=lambda each: each[0])[:1]

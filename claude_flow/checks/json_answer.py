@@ -8,7 +8,8 @@ from itertools import islice
 
 from claude_flow.errors import AgentError
 
-_DECODER = json.JSONDecoder(parse_constant=int)  # `int` refuses NaN and Infinity.
+_DECODER = json.JSONDecoder(parse_constant=int, strict=False)  # `int` refuses NaN and Infinity.
+_STRING, _CONTROL = re.compile(r'"(?:[^"\\]++|\\.)*+"'), re.compile(r"[\0-\x1f]")
 _FENCE = re.compile(r"```([\w+-]*)[ \t]*\r?\n(.*?)```", re.DOTALL)
 # A value starts a line or follows a colon or a sentence. Other brackets are part of a sentence.
 _OPENING = re.compile(r"(?m)(?:^|[:.!])[ \t]*+(?:```\w*[ \t]*)?+([\[{])")
@@ -20,6 +21,15 @@ _NOT_JSON = (ValueError, RecursionError)
 
 def as_json(answer: str) -> str:
     """The text of the answer's one JSON value. Raises if it has none, or several that differ."""
+    return _STRING.sub(_escaped, _one_value(answer))
+
+
+def _escaped(string: re.Match[str]) -> str:
+    """A raw line break in a string is not JSON, but can only mean itself."""
+    return _CONTROL.sub(lambda found: json.dumps(found[0])[1:-1], string[0])
+
+
+def _one_value(answer: str) -> str:
     try:
         _DECODER.decode(answer)
         return answer
@@ -37,7 +47,7 @@ def as_json(answer: str) -> str:
         problem = str(error)
     if not found:
         raise AgentError(f"The answer is not valid JSON: {problem}.", "invalid_output")
-    if len({json.dumps(json.loads(text), sort_keys=True) for text in found}) > 1:
+    if len({json.dumps(_DECODER.decode(text), sort_keys=True) for text in found}) > 1:
         raise AgentError("The answer holds more than one JSON value.", "invalid_output")
     return found[0]
 

@@ -11,6 +11,8 @@ from claude_flow.errors import InvalidInputError
 
 BACKENDS = click.Choice(["embedded", "agentic-flow"])
 database_option = click.option("--db", metavar="PATH", help="The memory database.")
+force_option = click.option("--force", is_flag=True, help="Replace a file that it did not make.")
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 scrub_option = click.option(
     "--no-scrub", "scrub", flag_value=False, default=None, help="Keep secrets and personal data."
 )
@@ -50,7 +52,8 @@ class WritingCommand(Command):
 
     def invoke(self, ctx: click.Context) -> None:
         super().invoke(ctx)
-        share_changes(ctx.params["db"])
+        if not ctx.params.get("dry_run"):
+            share_changes(ctx.params["db"])
 
 
 class Group(Command, click.Group):
@@ -64,7 +67,7 @@ def _is_prose(arg: str) -> bool:
 
 def store_options(db: str | None) -> tuple[Path, bool]:
     """The database's path, and whether to scrub, by the flag, the environment and the settings."""
-    from claude_flow.memory.location import locate
+    from claude_flow.settings.location import locate
     from claude_flow.settings.manager import ProviderManager
 
     config = ProviderManager().get_config().reasoningbank
@@ -77,9 +80,12 @@ def share_changes(db: str | None) -> None:
 
     config = ProviderManager().get_config().reasoningbank
     if url := config.team_url():
-        from claude_flow.memory.sync import background
+        from claude_flow.memory.files import shared_memory
 
-        background.ask(store_options(db)[0], url, unscrubbed=config.sync_unscrubbed)
+        path, scrub = store_options(db)
+        shared_memory(path, scrub=scrub, keywords_only=True).lessons.share(
+            url, config.sync_unscrubbed
+        )
 
 
 def text_or_stdin(value: str, limit: int = 2**20) -> str:

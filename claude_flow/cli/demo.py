@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from claude_flow.agentic_flow.access import SYNC_URL
 from claude_flow.cli import terminal
 from claude_flow.cli.commands import Command
 from claude_flow.cli.setup import ensure_installed
@@ -95,20 +96,24 @@ def _fix_a_test(project: Path, arguments: dict[str, Any]) -> "AgentExecutionResu
     check = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     options = {"agent": "fixer", "task": _FIX, "workspace": project, "verify": check, "attempts": 3}
     # The edit is our own script's, so it needs no sandbox.
-    return run_and_report(parse_options(options, {"sandbox": False}), **arguments)
+    return run_and_report(
+        parse_options(options, {"sandbox": False, "enable_memory": False}), **arguments
+    )
 
 
 @contextmanager
 def _model(provider: str | None, folder: str) -> Iterator[dict[str, Any]]:
     """The executor's arguments. The scripted model is kept apart from the user's settings."""
     if provider:
-        yield {}
+        yield {"env": {SYNC_URL: "off"}}
         return
     from claude_flow.testing import ScriptedProvider
 
     os.environ.setdefault("CLAUDE_FLOW_SEMANTIC", "0")  # No download for three tasks.
+    os.environ["CLAUDE_FLOW_STATE_DIR"] = str(Path(folder, "state"))
     with ScriptedProvider(_scripted_answer) as scripted:
-        yield {"env": scripted.env, "cwd": folder, "settings": Path(folder, "settings.json")}
+        env = scripted.env | {SYNC_URL: "off"}
+        yield {"env": env, "cwd": folder, "settings": Path(folder, "settings.json")}
 
 
 def _scripted_answer(request: "Request") -> "Response":

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from claude_flow.cli import terminal
-from claude_flow.cli.commands import Command, database_option
+from claude_flow.cli.commands import Command, database_option, force_option
 from claude_flow.cli.lesson_view import open_bank
 
 if TYPE_CHECKING:
@@ -25,13 +25,16 @@ _BARS = "▁▂▃▄▅▆▇█"
 @click.option("--since", metavar="WHEN", help="A date, a time, or a span such as 12h, 30d or 8w.")
 @click.option("--domain", help="Keep to one domain.")
 @click.option("--html", metavar="FILE", help="Write a page with charts and a searchable list.")
+@force_option
 @database_option
-def report(since: str | None, domain: str | None, html: str | None, db: str | None) -> None:
+def report(
+    since: str | None, domain: str | None, html: str | None, force: bool, db: str | None
+) -> None:
     """Show whether first attempts are improving, what runs cost, and what needs review."""
     with open_bank(db) as bank:
         made = bank.report(since, domain)
         if html is not None:
-            _write_page(bank, made, Path(html))
+            _write_page(bank, made, Path(html), force)
     if terminal.wants_json():
         terminal.report(made.to_dict())
     elif html is not None:
@@ -40,10 +43,12 @@ def report(since: str | None, domain: str | None, html: str | None, db: str | No
         _print(made)
 
 
-def _write_page(bank: "ReasoningBank", made: "Report", path: Path) -> None:
+def _write_page(bank: "ReasoningBank", made: "Report", path: Path, force: bool) -> None:
     from claude_flow.memory.report import catalogue, page, page_file
 
-    page_file.save(page.render(made, catalogue.listed(bank, made.domain)), path, bank.path)
+    page_file.save(
+        page.render(made, catalogue.listed(bank, made.domain)), path, bank.path, force=force
+    )
 
 
 def _print(made: "Report") -> None:

@@ -1,6 +1,9 @@
 """The commands of `claude-flow agent memory` that work on the memory as a whole."""
 
-from typing import Any
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -9,16 +12,24 @@ from claude_flow.cli.commands import (
     Command,
     WritingCommand,
     database_option,
+    force_option,
     store_options,
     text_or_stdin,
+    yes_option,
 )
 from claude_flow.cli.lesson_view import open_bank
+from claude_flow.errors import ClaudeFlowError, InvalidInputError
+
+if TYPE_CHECKING:
+    from claude_flow.memory.erasure.erasing import Affected
 
 
 @click.command(cls=Command)
 @click.argument("file")
 @click.option("--domain", help="Only this domain.")
 @click.option("--kind", type=click.Choice(["lesson", "rule", "note"]), help="Only this kind.")
+@click.option("--unscrubbed", is_flag=True, help="Write unscrubbed records too.")
+@force_option
 @database_option
 def export(file: str, db: str | None, **only: Any) -> None:
     """Write lessons, rules and notes to FILE, as JSON Lines."""
@@ -54,27 +65,62 @@ def import_(file: str, db: str | None) -> None:
 @click.command(cls=Command)
 @click.argument("text")
 @click.option("--dry-run", is_flag=True, help="Show what would go.")
+@yes_option
 @database_option
-def erase(text: str, dry_run: bool, db: str | None) -> None:
+def erase(text: str, dry_run: bool, yes: bool, db: str | None) -> None:
     """Remove every record that holds TEXT. - reads stdin, which keeps it out of your history."""
     given = text_or_stdin(text).strip("\r\n") if text == "-" else text
-    done = open_bank(db).erase(given, dry_run=dry_run)
-    gone = {name: done[name] for name in ("lessons", "rules", "notes", "runs")}
-    figures = ", ".join(f"{name}: {len(ids)}" for name, ids in gone.items())
-    terminal.report(
-        done.to_dict(),
-        f"{'Would erase' if dry_run else 'Erased'} {figures}.",
-        *(f"   {name[:-1]} {each}" for name, ids in gone.items() for each in ids),
-        *(["Dry run: nothing was changed."] if dry_run else []),
-    )
+    act = partial(open_bank(db).erase, given, force=True)
+    _after_asking(act, "erase", "Erased", dry_run=dry_run, yes=yes)
 
 
 @click.command(cls=Command)
 @click.argument("file")
+@click.argument("ids", nargs=-1)
+@click.option("--dry-run", is_flag=True, help="Show what would come back.")
+@yes_option
 @database_option
-def backup(file: str, db: str | None) -> None:
+def revive(file: str, ids: tuple[str, ...], dry_run: bool, yes: bool, db: str | None) -> None:
+    """Bring back from the backup in FILE what was forgotten or erased, for the whole team."""
+    act = partial(open_bank(db).revive, file, ids)
+    _after_asking(act, "bring back", "Brought back", dry_run=dry_run, yes=yes)
+
+
+def _after_asking(
+    act: Callable[..., "Affected"], verb: str, done: str, *, dry_run: bool, yes: bool
+) -> None:
+    if dry_run:
+        found = act(dry_run=True)
+        lines = [*_listing(f"Would {verb}", found), "Dry run: nothing was changed."]
+        terminal.report(found.to_dict(), *lines)
+        return
+    if not yes:
+        terminal.note("\n".join(_listing(f"Would {verb}", act(dry_run=True))))
+        if not sys.stdin.isatty():
+            raise InvalidInputError("Nothing was changed. With no terminal to ask on, pass --yes.")
+        if not click.confirm(f"{verb.capitalize()} these, here and for any team?", err=True):
+            raise ClaudeFlowError("Nothing was changed.")
+    affected = act()
+    terminal.report(affected.to_dict(), *_listing(done, affected))
+
+
+def _listing(lead: str, affected: "Affected") -> list[str]:
+    groups = {name: affected[name] for name in ("lessons", "rules", "notes", "runs")}
+    figures = ", ".join(f"{name}: {len(ids)}" for name, ids in groups.items())
+    names = [f"{name[:-1]} {each}" for name, ids in groups.items() for each in ids]
+    return [
+        f"{lead} {figures}.",
+        *(f"   {n}  {affected.titles.get(n, '')}".rstrip() for n in names),
+    ]
+
+
+@click.command(cls=Command)
+@click.argument("file")
+@force_option
+@database_option
+def backup(file: str, force: bool, db: str | None) -> None:
     """Copy the whole memory to FILE. Agents can go on running."""
-    (bank := open_bank(db)).backup(file)
+    (bank := open_bank(db)).backup(file, force=force)
     terminal.report(
         {"database": str(bank.path), "backup": file}, f"Backed up {bank.path} to {file}"
     )
@@ -90,6 +136,8 @@ def restore(file: str, db: str | None) -> None:
         {"database": str(bank.path), "backup": file, "kept": kept and str(kept)},
         f"Restored {bank.path} from {file}",
         *([f"What it held before is in {kept}"] if kept else []),
+        "In a team, what was forgotten or erased since goes again at the next sync. "
+        "`agent memory revive` brings it back.",
     )
 
 
@@ -98,7 +146,10 @@ def restore(file: str, db: str | None) -> None:
 @click.option("--unscrubbed", is_flag=True, default=None, help="Send unscrubbed records too.")
 @database_option
 def sync(url: str | None, unscrubbed: bool | None, db: str | None) -> None:
-    """Exchange changes with the team's PostgreSQL, at URL or at the address that is set."""
+    """Exchange changes with the team's PostgreSQL, at URL or at the address that is set.
+
+    The first sync joins this memory to the team, and sends all that it holds.
+    """
     done = open_bank(db).sync(url, unscrubbed=unscrubbed)
     remarks = {
         "This role can only read, so changes made here stay here.": done.read_only,
@@ -112,4 +163,4 @@ def sync(url: str | None, unscrubbed: bool | None, db: str | None) -> None:
     )
 
 
-COMMANDS = (export, import_, erase, backup, restore, sync)
+COMMANDS = (export, import_, erase, revive, backup, restore, sync)

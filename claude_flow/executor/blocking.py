@@ -218,9 +218,14 @@ class AgentExecutor:
         answer: str | None = None,
         always: bool = False,
         scrub: bool | None = None,
+        memory_database: StrPath | None = None,
     ) -> list[Memory]:
-        """Correct an earlier run's verdict, as `ReasoningBank.feedback` does."""
-        memory = self._planner.memory.at(None, self._config())
+        """Correct an earlier run's verdict, as `ReasoningBank.feedback` does.
+
+        With `memory_database`, only a run in that database can be corrected.
+        """
+        database = memory_database or self._planner.memory.database_of(task_id)
+        memory = self._planner.memory.at(database, self._config())
         lessons = memory.file.lessons.feedback(
             task_id, success, note, answer=answer, always=always, scrub=scrub
         )

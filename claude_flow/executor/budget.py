@@ -2,9 +2,11 @@
 
 import json
 import math
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
+from typing import NamedTuple
 
 from claude_flow.agentic_flow.events import Reply, Usage
 from claude_flow.agentic_flow.request import DEFAULT_MAX_TOKENS, Request
@@ -20,7 +22,20 @@ UNLISTED_PRICE = 5 / 1_000_000
 
 _FEWEST_USEFUL_TOKENS = 16
 _AMPLE_AGENT_BYTES = 16_000
+_CACHE_SECONDS = 240  # Anthropic keeps an entry for five minutes.
 _COST_NOTHING = ("unknown_agent", "not_installed", "config", "auth", "network")
+
+
+class _Prompt(NamedTuple):
+    """A prompt that the provider has counted."""
+
+    size: int = 0
+    tokens: int = 0
+    """As far as we believe the count. One above the bytes is believed when it comes twice."""
+    reported: int = 0
+    cached: int = 0
+    """The tokens that the provider says are in its cache now."""
+    cached_until: float = 0
 
 
 class Budget:
@@ -41,8 +56,7 @@ class Budget:
         )
         self._shared = job.company.cap if job.company else Cap(None, "")
         self._agent_bytes: int | None = None
-        self._counted = (0, 0)
-        """The bytes and the tokens of the last prompt."""
+        self._last = _Prompt()
         self._seen_price = 0.0
         """The most that the provider has said a token cost, for an unlisted model."""
 
@@ -52,10 +66,7 @@ class Budget:
             self._add((reply := send(request)).last.usage)
             return reply
         reply = self._spend(request, send)
-        if reply.last.agent_bytes is not None:  # It was not sent, and now we know its size.
-            self._agent_bytes = reply.last.agent_bytes
-            return self.spend(request, send)
-        return reply
+        return self._spend(request, send) if reply.was_held_back else reply
 
     def _spend(self, request: Request, send: Callable[[Request], Reply]) -> Reply:
         # Only agentic-flow reads the agent's file. It holds back a request whose agent is larger
@@ -72,9 +83,12 @@ class Budget:
             if granted < most:
                 self.lowered_by = self._shared if granted < self._own.left else self._own
                 limit = self._affordable(request, size + agent, wanted, granted)
+            sent_at = time.monotonic()
             reply = send(replace(request, max_tokens=limit, agent_bytes=agent))
-            cost = self._charge(reply, request, size + agent)
-            if self.lowered_by and reply.last.agent_bytes is None:
+            if reply.last.agent_bytes is not None:
+                agent = self._agent_bytes = reply.last.agent_bytes
+            cost = self._charge(reply, request, size + agent, sent_at)
+            if self.lowered_by and not reply.was_held_back:
                 self.warnings.append(f"{self.lowered_by} limited the answer to {limit} tokens.")
         finally:
             self._shared.settle(granted, cost)
@@ -83,7 +97,7 @@ class Budget:
 
     def _affordable(self, request: Request, size: int, wanted: int, dollars: float) -> int:
         least, most = (self._worst(request, size, tokens) for tokens in (0, wanted))
-        tokens = int(wanted * (dollars - least) / (most - least)) if least < dollars else 0
+        tokens = int(wanted * (dollars - least) / (most - least)) if least < dollars < most else 0
         if tokens >= min(wanted, _FEWEST_USEFUL_TOKENS):
             return tokens
         cap = self.lowered_by
@@ -97,21 +111,29 @@ class Budget:
 
     def _worst(self, request: Request, size: int, output_tokens: int) -> float:
         # A conversation's last prompt starts its next one, and may have been denser than usual.
-        known_bytes, known_tokens = self._counted if size >= self._counted[0] else (0, 0)
-        by_count = known_tokens + (size - known_bytes) / BYTES_PER_TOKEN
+        last = self._last if size >= self._last.size else _Prompt()
+        by_count = last.tokens + (size - last.size) / BYTES_PER_TOKEN
         tokens = math.ceil(max(by_count, size / BYTES_PER_TOKEN))
+        if untold := max(self._own.dearest_untold, self._shared.dearest_untold):
+            return untold
         target, caches = self._target, bool(request.tools or request.in_batch)
         rates = target.is_listed and _rates(target.provider, target.model, _tier(tokens), caches)
-        reading, writing = rates or [max(UNLISTED_PRICE, self._seen_price)] * 2
-        untold = max(self._own.dearest_untold, self._shared.dearest_untold)
-        return max(tokens * reading, untold) + (0 if untold else output_tokens * writing)
+        reading, rereading, writing = rates or [max(UNLISTED_PRICE, self._seen_price)] * 3
+        if request.tools and last.cached and time.monotonic() < last.cached_until:
+            tokens, cached = math.ceil(by_count), min(last.cached, last.tokens)
+            return (tokens - cached) * reading + cached * rereading + output_tokens * writing
+        return tokens * reading + output_tokens * writing
 
-    def _charge(self, reply: Reply, request: Request, size: int) -> float:
+    def _charge(self, reply: Reply, request: Request, size: int, sent_at: float) -> float:
         """What counts against the caps. A call that broke off unreported was still billed."""
         usage, cost = reply.last.usage, self._add(reply.last.usage)
         tokens = (usage.input_tokens or 0) + (usage.output_tokens or 0)
-        if usage.input_tokens:
-            self._counted = size, min(usage.input_tokens, size)
+        if count := usage.input_tokens:
+            # Only Anthropic's cache is one that we asked for, and so can count on.
+            is_kept = self._target.provider == "anthropic"
+            cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
+            believed, until = min(count, max(size, self._last.reported)), sent_at + _CACHE_SECONDS
+            self._last = _Prompt(size, believed, count, cached * is_kept, until)
         if cost is not None:
             self._seen_price = max(self._seen_price, cost / tokens if tokens else 0)
             for cap in () if tokens else (self._own, self._shared):
@@ -125,9 +147,7 @@ class Budget:
             )
             return tokens * UNLISTED_PRICE
         kind = reply.failure and reply.failure.kind
-        was_refused = (
-            reply.last.status or reply.last.agent_bytes is not None or kind in _COST_NOTHING
-        )
+        was_refused = reply.last.status or reply.was_held_back or kind in _COST_NOTHING
         written = math.ceil(len(reply.text.encode(errors="replace")) / BYTES_PER_TOKEN)
         return 0 if was_refused and not written else self._worst(request, size, written)
 
@@ -169,8 +189,10 @@ def _tier(tokens: int) -> int:
 
 
 @lru_cache(maxsize=1024)
-def _rates(provider: str, model: str, tokens: int, caches: bool) -> tuple[float, float] | None:
-    """The dearest price of a token read and of one written, for a prompt of this many."""
+def _rates(
+    provider: str, model: str, tokens: int, caches: bool
+) -> tuple[float, float, float] | None:
+    """A token's price: at most when it is read, when read from a cache, and when written."""
 
     def price(output_tokens: int, **more: int) -> float | None:
         usage = Usage(input_tokens=tokens, output_tokens=output_tokens, **more)
@@ -179,4 +201,5 @@ def _rates(provider: str, model: str, tokens: int, caches: bool) -> tuple[float,
     if (reading := price(0)) is None or (both := price(tokens)) is None:
         return None
     storing = price(0, cache_write_tokens=tokens) if caches else None
-    return max(reading, storing or 0) / tokens, (both - reading) / tokens
+    rereading = price(0, cache_read_tokens=tokens) or reading
+    return max(reading, storing or 0) / tokens, rereading / tokens, (both - reading) / tokens

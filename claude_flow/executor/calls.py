@@ -169,7 +169,7 @@ class ModelCalls:
     def _send(self, on_text: OnText | None, request: Request) -> Reply:
         self._sent = request
         reply = self._job.flow.ask(request, self._job.target.access, self.deadline, on_text)
-        self.count += reply.last.agent_bytes is None
+        self.count += not reply.was_held_back
         return reply
 
     def _with_origin(self, not_found: Failure) -> Failure:

@@ -1,7 +1,7 @@
 """A run's options, settled against the settings and the environment before anything starts."""
 
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,16 +12,16 @@ from claude_flow.checks.commands import Commands
 from claude_flow.checks.judge import Judge
 from claude_flow.checks.sandbox.policy import Grants
 from claude_flow.checks.shapes import OutputShape, shape_of
-from claude_flow.errors import Failure, InvalidInputError, SettingsError
+from claude_flow.errors import Failure, InvalidInputError, SettingsError, StoreError
 from claude_flow.executor.company import Company
 from claude_flow.executor.material import earlier_turns, material
 from claude_flow.executor.memory_switch import MemorySwitch, RunMemory
 from claude_flow.hooks import HooksManager
 from claude_flow.known_models import DEFAULT_MODELS, ONNX_MODEL, Traits, traits_of
-from claude_flow.memory.location import locate
 from claude_flow.options import AgentExecutionOptions
 from claude_flow.result import ToolCall
 from claude_flow.settings.config import ExecutionConfig
+from claude_flow.settings.location import find
 from claude_flow.settings.manager import ProviderManager
 from claude_flow.tools import Toolbox
 from claude_flow.workspace.files import FileTools
@@ -89,6 +89,7 @@ class Job:
     """For the system prompt."""
     subject: str
     """What the memory knows this run by: the task, and how the check failed at the start."""
+    warnings: Sequence[str] = ()
     on_step: Callable[[Step], None] = lambda step: None
     company: Company | None = None
     is_scored: bool = False
@@ -123,7 +124,14 @@ class Planner:
                 "output_type needs JSON, so it cannot go with that output_format."
             )
         context = material(options, self.flow.cwd)
-        memory = self.memory.for_run(options, config.reasoningbank, sticky=sticky)
+        task_id = options.memory_task_id or f"task-{uuid.uuid4().hex[:12]}"
+        memory, warnings = None, []
+        try:
+            memory = self.memory.for_run(options, config.reasoningbank, sticky=sticky)
+        except StoreError as error:
+            warnings.append(str(error))
+        if options.memory_database and not options.memory_task_id:
+            self.memory.remember(task_id, options.memory_database)
         return Job(
             options=options,
             config=config,
@@ -131,7 +139,8 @@ class Planner:
             flow=self.flow,
             hooks=self.hooks,
             memory=None if problem else memory,
-            task_id=options.memory_task_id or f"task-{uuid.uuid4().hex[:12]}",
+            task_id=task_id,
+            warnings=warnings,
             refusal=Failure("config", problem) if problem else None,
             material=context,
             earlier=earlier_turns(options.follow),
@@ -153,7 +162,7 @@ class Planner:
         if not (folder := cwd / options.workspace).is_dir():
             raise InvalidInputError(f"workspace: {folder} is not a folder.")
         setting = config.reasoningbank.database
-        database = locate(options.memory_database, setting=setting, cwd=cwd, env=self.flow.env)
+        database = find(options.memory_database, setting=setting, cwd=cwd, env=self.flow.env)
         commands = [each for each in options.checks if not callable(each)]
         root = folder.resolve()
         return Workspace(

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pydantic import ValidationError
 
 from claude_flow._model import explain
+from claude_flow.errors import Failure
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.job import Job
 from claude_flow.executor.memory_switch import RunMemory
@@ -16,6 +17,7 @@ from claude_flow.memory import prompt
 from claude_flow.memory.lessons import account, teaching
 from claude_flow.memory.lessons.likeness import tokens
 from claude_flow.memory.lessons.models import Learned, Memory, Trajectory
+from claude_flow.memory.lessons.recall import STANDING_LIMIT, Rules
 from claude_flow.memory.masking import masked_labels
 from claude_flow.memory.notes.note import MemoryEntry
 from claude_flow.process.deadline import Deadline
@@ -30,6 +32,7 @@ log = logging.getLogger("claude_flow")
 class Recalled:
     prompt: "prompt.Recall" = field(default_factory=prompt.Recall)
     warnings: Sequence[str] = ()
+    refusal: Failure | None = None
 
 
 @dataclass(frozen=True)
@@ -62,16 +65,11 @@ class _AsWarning:
 def recall(job: Job, deadline: Deadline) -> Recalled:
     options, config, warnings = job.options, job.config.reasoningbank, list[str]()
     if job.memory is None:
-        asked = options.memory_database or options.memory_domain or options.memory_reflect
-        if asked and options.enable_memory is None:
-            warnings.append("The memory options had no effect, because memory is not enabled.")
-        return Recalled(warnings=warnings)
-    from claude_flow.memory.lessons.recall import RULE_BUDGET, Rules  # Loaded with `job.memory`.
-
-    job.memory.share()  # Too late for this run, but in time for the next.
+        return Recalled()
+    warnings += filter(None, [job.memory.share(pull_first=True)])
     k, floor = config.limits(options.memory_retrieval_k, options.memory_min_confidence)
     if k == 0:
-        return Recalled()
+        return Recalled(warnings=warnings)
     file, task, domain = job.memory.file, job.subject, options.memory_domain
     stored_task = file.lessons.stored_task(task)
     lessons, notes, rules = list[Memory](), list[MemoryEntry](), Rules([])
@@ -88,11 +86,13 @@ def recall(job: Job, deadline: Deadline) -> Recalled:
     with _AsWarning("Recall", warnings):
         own = [lesson.id for lesson in lessons if lesson.task == stored_task]
         notes = file.notes.recall(task, domain, own, min(k, _MAX_NOTES))
-    if rules.always_left_out:
-        warnings.append(
-            f"{rules.always_left_out} always-rules were left out: rules may take {RULE_BUDGET:,} "
-            "characters of a prompt. Shorten some, or give them a domain or an agent."
+    if rules.standing_size > STANDING_LIMIT:
+        message = (
+            f"The standing rules for this run take {rules.standing_size:,} characters, and the "
+            f"limit is {STANDING_LIMIT:,}. Shorten or forget some, or give them a domain or an "
+            "agent. `claude-flow agent memory list --kind rule` shows them."
         )
+        return Recalled(warnings=warnings, refusal=Failure("too_large", message))
     counts = len(lessons), len(rules.sent), len(notes)
     log.debug("%s: recalled %d lessons, %d rules and %d notes", job.task_id, *counts)
     needs_only_its_task = not (job.material or job.earlier or job.toolbox.specs)
@@ -103,7 +103,7 @@ def recall(job: Job, deadline: Deadline) -> Recalled:
 def learn(
     job: Job, recalled: Recalled, solution: Solution, calls: ModelCalls, duration: int
 ) -> Learning:
-    if job.memory is None:
+    if job.memory is None or recalled.refusal:
         return Learning()
     learning = _learn(job, job.memory, recalled, solution, calls, duration)
     problem = job.memory.share()

@@ -29,6 +29,7 @@ def build_result(
     patch = job.workspace.undone.patch if job.workspace else None
     warnings = [
         job.target.access.warning,
+        *job.warnings,
         *recalled.warnings,
         *(warning for each in solution.attempts for warning in each.warnings),
         *budget.warnings,

@@ -57,7 +57,7 @@ def _run(
     try:
         with interruption, _opened(job, deadline) as job:
             recalled = recall(job, deadline)
-            if refusal := _announce(job, recalled, deadline) or job.refusal:
+            if refusal := _announce(job, recalled, deadline) or job.refusal or recalled.refusal:
                 solution = Solution(failure=refusal)
             else:
                 calls = ModelCalls(job, budget, deadline)

@@ -9,8 +9,8 @@ from pydantic import Field, StrictBool, StrictFloat, field_validator
 from claude_flow._model import Model
 from claude_flow.agentic_flow.access import SYNC_URL
 from claude_flow.known_models import DEFAULT_MODELS
-from claude_flow.memory import location
 from claude_flow.options import Confidence, Count, Name, Provider, RetrievalK
+from claude_flow.settings import location
 
 Priority = Literal["cost", "quality", "speed", "privacy"]
 
@@ -73,8 +73,9 @@ class ReasoningBankConfig(Model):
         syncUnscrubbed = sync_unscrubbed
 
     def team_url(self, env: Mapping[str, str] = os.environ) -> str | None:
-        """The address to sync with: the variable's, else the setting's."""
-        return env.get(SYNC_URL, "").strip() or self.sync_url or None
+        """The address to sync with: the variable's, else the setting's. `off` means none."""
+        url = env.get(SYNC_URL, "").strip() or self.sync_url
+        return None if url in ("", "off") else url
 
     def limits(self, k: int | None, min_confidence: float | None) -> tuple[int, float]:
         """A call's own limits on recall, with these settings for the ones that it left out."""

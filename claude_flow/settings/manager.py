@@ -12,8 +12,8 @@ from pydantic.alias_generators import to_camel, to_snake
 from claude_flow._files import StrPath, is_writable, read_text, replacing
 from claude_flow._model import Model, Record, checked, explain, suggest
 from claude_flow.errors import InvalidInputError, SettingsError
-from claude_flow.memory import location
 from claude_flow.options import Provider
+from claude_flow.settings import location
 from claude_flow.settings.config import (
     ExecutionConfig,
     Optimization,
@@ -211,6 +211,13 @@ class ProviderManager:
                 raise SettingsError(f"{self.path} has a wrong value. {key}: must be an object")
             document = document[key]
         return document
+
+
+def database_at(path: StrPath | None) -> Path:
+    """The memory that every entry point means by `path`, or by none."""
+    if path or os.environ.get("CLAUDE_FLOW_DB_PATH"):
+        return location.locate(path)
+    return location.locate(None, setting=ProviderManager().get_config().reasoningbank.database)
 
 
 def canonical_key(typed: str) -> str:

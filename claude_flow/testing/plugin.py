@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from pytest_subprocess import FakeProcess
 
+from claude_flow.agentic_flow.access import SYNC_URL
 from claude_flow.errors import AgentError
 from claude_flow.testing import FakeAgent, ScriptedProvider
 
@@ -40,12 +41,13 @@ def scripted_provider(
 
 
 def _isolate(monkeypatch: pytest.MonkeyPatch, folder: Path) -> None:
-    """Keep the test from the user's settings and memory, from downloads and from backoff."""
+    """Keep the test from the user's settings, memory and team, from downloads and from backoff."""
     monkeypatch.setattr(
         "claude_flow.settings.manager.default_path", lambda: folder / "settings.json"
     )
     monkeypatch.setattr("claude_flow.agentic_flow.retry.pause", lambda *_: None)
     monkeypatch.setenv("CLAUDE_FLOW_DB_PATH", str(folder / "memory.db"))
+    monkeypatch.delenv(SYNC_URL, raising=False)
     monkeypatch.setenv("CLAUDE_FLOW_STATE_DIR", str(folder / ".claude-flow-state"))
     monkeypatch.setenv("CLAUDE_FLOW_SEMANTIC", "0")
 

@@ -11,7 +11,7 @@ from claude_flow.agentic_flow.proxy import proxy_for
 from claude_flow.testing import Response
 from tests.servers import Proxy, Raw, serving, stream
 
-ANSWER = stream({"choices": [{"delta": {"content": "Hi"}}]}, "[DONE]")
+ANSWER = stream({"choices": [{"delta": {"content": "Hi"}, "finish_reason": "stop"}]}, "[DONE]")
 
 
 @pytest.fixture
@@ -79,7 +79,7 @@ def test_openai_itself_needs_one(ask):
     ("provider", "tail", "path"),
     [
         ("anthropic", "/gateway/v1/", "/gateway/v1/messages"),
-        ("ollama", "/v1", "/v1/chat/completions"),
+        ("ollama", "/v1", "/api/chat"),
         ("openai", "", "/v1/chat/completions"),
         (
             "openai",

@@ -86,6 +86,20 @@ def test_a_run_with_one_large_turn_finishes(model, run):
     assert (result.success, result.cost) == (True, pytest.approx(0.2624))
 
 
+def test_a_large_prompt_that_is_in_the_cache_is_not_reserved_for_again(fake_agent, run):
+    def turn(**usage):
+        done = {"event": "done", "usage": {"inputTokens": 100_000, "outputTokens": 20, **usage}}
+        return done | ({"toolCalls": [{"name": "look"}]} if "cacheWriteTokens" in usage else {})
+
+    text = {"event": "text", "text": "Done."}
+    fake_agent._script += [
+        lambda call: [turn(cacheWriteTokens=100_000)],
+        lambda call: [text, turn(cacheReadTokens=100_000)],
+    ]
+    result = run("x" * 400_000, tools=[look])
+    assert (result.success, result.cost) == (True, pytest.approx(0.2604))
+
+
 def test_a_short_first_row_does_not_let_long_ones_through(model):
     model.script(honest(20))
     items = [

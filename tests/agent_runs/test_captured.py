@@ -38,7 +38,16 @@ def test_the_fixtures_are_what_the_real_cli_prints(agentic_flow):
 def test_arguments_are_a_list_and_the_task_goes_by_stdin(fp):
     flags = "--agent coder --provider gemini --model m --temperature 0.0 --max-tokens 5"
     sent = []
-    args = [COMMAND, *flags.split(), "--output-format", "text", "--verbose", "--json"]
+    args = [
+        COMMAND,
+        *flags.split(),
+        "--output-format",
+        "text",
+        "--agent-bytes",
+        "16000",
+        "--verbose",
+        "--json",
+    ]
     fp.register(args, stdout=captured("run-answer"), stdin_callable=sent.append)
     result = executor().execute(
         {"agent": "coder", "task": "$(id)", "provider": "gemini", "model": "m", "maxTokens": 5},
@@ -56,13 +65,17 @@ def test_arguments_are_a_list_and_the_task_goes_by_stdin(fp):
         ("run-empty", "empty", ""),
         ("run-401", "auth", ""),
         ("run-429", "rate_limit", ""),
-        ("run-token-limit", None, "Hello fr"),
+        ("run-token-limit", "truncated", "Hello fr"),
     ],
 )
 def test_outcomes(fp, name, kind, output):
-    fp.register([COMMAND, fp.any()], stdout=captured(name), returncode=int(bool(kind)))
+    fp.register([COMMAND, fp.any()], stdout=captured(name), returncode=int(kind != "truncated"))
     result = executor().execute(agent="coder", task="Hi")
-    assert (result.error_kind, result.output, result.truncated) == (kind, output, not kind)
+    assert (result.error_kind, result.output, result.truncated) == (
+        kind,
+        output,
+        kind == "truncated",
+    )
 
 
 @pytest.mark.parametrize(

@@ -37,6 +37,9 @@ def test_task_answer_and_options_are_exact(model, run, provider):
         assert request.body["generationConfig"] == {"temperature": 0, "maxOutputTokens": 77}
         assert request.headers["x-goog-api-key"] == "dummy-gemini-key"
         assert "file_write" not in json.dumps(request.body)
+    elif provider == "ollama":
+        assert (request.path, request.body["model"]) == ("/api/chat", "claude-x/y")
+        assert {"temperature": 0, "num_predict": 77}.items() <= request.body["options"].items()
     else:
         wanted = {"model": "claude-x/y", "temperature": 0, "max_tokens": 77}
         assert wanted.items() <= request.body.items()
@@ -66,7 +69,7 @@ def test_the_token_limit_is_flagged_and_missing_usage_is_none(model, run, provid
     model.script(Response("Half", ending="length", tokens=None))
     result = run(provider=provider)
     assert (result.success, result.truncated, result.tokens, result.cost) == (
-        True,
+        False,
         True,
         None,
         None,
@@ -76,7 +79,7 @@ def test_the_token_limit_is_flagged_and_missing_usage_is_none(model, run, provid
 def test_a_10_mb_task_and_a_2_mb_answer_are_whole(model, run, provider):
     task, answer = '"\n' * (5 * 2**20), "雪" * 700_000
     model.script(answer)
-    result = run(task, provider=provider)
+    result = run(task, provider=provider, max_cost=100)
     assert (result.error, result.output == answer) == (None, True)
     assert [request.prompt == task for request in model.requests] == [True]
 

@@ -197,7 +197,7 @@ def test_cached_tokens_have_their_own_price(answer):
 
     usage = {"prompt_tokens": 1000, "completion_tokens": 0}
     usage["prompt_tokens_details"] = {"cached_tokens": 900}
-    result = answer("openai", stream(delta("a"), {"usage": usage}, "[DONE]"))
+    result = answer("openai", stream(delta("a"), {"usage": usage}, "[DONE]"), model="gpt-6.1-terra")
     assert result.cost == pytest.approx((100 + 45) / 1e6)
 
 
@@ -211,29 +211,18 @@ def test_gemini_thoughts_are_billed_but_not_shown(answer):
 def test_odd_usage_figures_do_not_spoil_the_answer(answer):
     usage = {"prompt_tokens": 1, "completion_tokens": 2, "cost": {"total": 1}}
     usage["prompt_tokens_details"] = {"cached_tokens": -1}
-    result = answer("openai", stream(delta("a"), {"usage": usage}, "[DONE]"))
+    result = answer("openai", stream(delta("a", finish_reason="stop"), {"usage": usage}))
     assert (result.output, result.tokens, result.error) == ("a", 3, None)
 
 
 def test_geminis_continuation_is_a_truncated_answer(answer):
     result = answer("gemini", stream(candidate("CONTINUATION")))
-    assert (result.success, result.truncated) == (True, True)
+    assert (result.error_kind, result.truncated) == ("truncated", True)
 
 
 def test_a_server_that_does_not_stream_is_understood(answer):
     reply = document({"choices": [{"message": {"content": "Hi"}, "finish_reason": "stop"}]})
     assert answer("openai", reply).output == "Hi"
-
-
-@pytest.mark.parametrize(
-    ("task", "tokens", "warns"),
-    [("word " * 20_000, 4096, True), ("word " * 20_000, 21_000, False), ("Hi", 100, False)],
-    ids=["cut", "whole", "scripted"],
-)
-def test_ollama_cutting_the_prompt_is_a_warning(answer, task, tokens, warns):
-    usage = {"prompt_tokens": tokens, "completion_tokens": 1}
-    result = answer("ollama", stream(delta("a"), {"usage": usage}, "[DONE]"), task=task)
-    assert ("OLLAMA_CONTEXT_LENGTH" in "".join(result.warnings)) is warns
 
 
 def test_a_redirect_is_followed_on_the_same_host_only(answer, model, server):

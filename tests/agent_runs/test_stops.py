@@ -10,6 +10,7 @@ from openai.types.chat.chat_completion_chunk import Choice
 from openai.types.responses import ResponseStatus
 from openai.types.responses.response import IncompleteDetails
 
+from claude_flow.known_models import DEFAULT_MODELS
 from claude_flow.testing import Response
 from tests.agent_runs.test_vendors import names
 from tests.servers import Raw, document, serving, stream
@@ -66,7 +67,7 @@ def test_only_a_reason_that_means_finished_is_a_success(model, run, dialect):
 @pytest.mark.parametrize("provider", PROVIDERS)
 def test_a_cut_answer_fails_with_its_text_and_cost_and_is_not_learned(model, run, bank, provider):
     model.script(CUT)
-    result = run(provider=provider, enable_memory=True)
+    result = run(provider=provider, model=DEFAULT_MODELS[provider], enable_memory=True)
     assert (result.error_kind, result.truncated, result.output) == ("truncated", True, CUT.text)
     assert (result.tokens, result.cost is not None, bank.list()) == (120, True, [])
 

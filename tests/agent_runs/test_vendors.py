@@ -4,6 +4,7 @@ import json
 from typing import get_args
 
 import anthropic.types
+import ollama
 import openai.types
 import pytest
 from anthropic._data import DEPRECATED_MODELS
@@ -12,7 +13,9 @@ from google import genai
 from google.genai._gaos.types.interactions.model import Model as GeminiModel
 from openai.types.chat import ChatCompletionChunk
 from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
-from pydantic import TypeAdapter
+from openai.types.responses import ResponseStreamEvent
+from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
+from pydantic import TypeAdapter, create_model
 from pydantic_ai.profiles.anthropic import anthropic_model_profile
 
 from claude_flow import ProviderManager
@@ -54,6 +57,15 @@ def assert_valid(provider, body):
             genai.types.Tool.model_validate(tool)
         assert body == {}
         return
+    if provider == "ollama":
+        request = ollama._types.ChatRequest.model_validate(body)
+        # Its Python client has neither of these, which its server's ChatRequest does.
+        assert body.keys() - request.model_fields_set == {"truncate", "shift"}
+        assert body["options"].keys() <= ollama.Options.model_fields.keys()
+        return
+    if "input" in body:
+        assert drained(TypeAdapter(ResponseCreateParamsStreaming).validate_python(body)) == body
+        return
     is_claude = provider == "anthropic"
     shape = TypeAdapter(
         MessageCreateParamsStreaming if is_claude else CompletionCreateParamsStreaming
@@ -89,6 +101,37 @@ def test_pydantic_ai_says_the_same_of_each_claude(name):
     assert ours.thinks is theirs["thinking_enabled_by_default"]
 
 
+def test_a_model_that_only_the_responses_api_serves_is_sent_there():
+    only_there = names(openai.types.ResponsesModel) - LISTED["openai"]
+    assert only_there
+    assert {name for name in only_there if traits_of(name).responses_api != "always"} == set()
+
+
+def test_tools_on_a_model_that_always_reasons_go_through_responses(model, transport, run):
+    def ping() -> str:
+        """Answers."""
+        return "pong"
+
+    model.script(Response.calling("ping"), {"n": 1})
+    shape = create_model("Count", n=int)
+    result = run(provider="openai", model="gpt-6-astra", tools=[ping], output_type=shape)
+    first, second = model.requests
+    assert (result.parsed.n, result.tokens, first.path) == (1, 240, "/v1/responses")
+    assert (second.tool_results, second.body["input"][1]["encrypted_content"]) == (
+        ["pong"],
+        "sealed",
+    )
+    assert_valid("openai", second.body)
+    for event in list(events(first.path, Response.calling("ping")))[:-1]:
+        TypeAdapter(ResponseStreamEvent).validate_json(event.partition("data: ")[2])
+
+
+def test_a_model_that_asks_for_responses_gets_it(model, run):
+    model.script(Response("This model is only supported in v1/responses.", 404), "Hello.")
+    assert run(provider="openai", model="new").output == "Hello."
+    assert [request.path for request in model.requests] == ["/v1/chat/completions", "/v1/responses"]
+
+
 def test_the_scripted_replies_have_the_vendors_types():
     readers = {
         "/v1/messages": TypeAdapter(anthropic.types.RawMessageStreamEvent).validate_python,
@@ -111,7 +154,8 @@ def test_the_scripted_replies_have_the_vendors_types():
         ("openai", "o4-mini", {"max_completion_tokens": 16_384}),
         ("openai", "gpt-5.4-mini", {"max_completion_tokens": 4096, "temperature": 0.2}),
         ("openai", "olmo-2", {"max_tokens": 4096, "temperature": 0.2}),
-        ("ollama", "qwen3:8b", {"max_tokens": 16_384, "temperature": 0.2}),
+        ("openrouter", "qwen/qwen3-8b", {"max_tokens": 16_384, "temperature": 0.2}),
+        ("openai", "gpt-5.5-pro", {"max_output_tokens": 16_384}),
     ],
 )
 def test_each_model_gets_the_parameters_that_it_takes(model, run, provider, name, sent):

@@ -58,7 +58,7 @@ def test_a_timeout_closes_its_own_connection_and_no_other(model, run):
     with AgentExecutor().stream(HI) as bystander:
         assert next(bystander) == "Partial "
         [kept] = connections()
-        assert run(timeout=300).error_kind == "timeout"
+        assert run(timeout=300, max_cost=100).error_kind == "timeout"
         assert connections() == [kept]
 
 

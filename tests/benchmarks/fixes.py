@@ -89,7 +89,9 @@ def ours(folder, arguments):
 
 
 def peer(folder, arguments):
-    """aider's own way to do this job. It is given the file to fix, which ours has to find."""
+    """aider is given the file to fix, and a check that shows one failure, to save tokens."""
+    check = f"timeout {CHECK_SECONDS} pytest -q -x || {{ echo The tests fail or hang.; false; }}"
+    failure = confined(["sh", "-c", check], folder, 2 * CHECK_SECONDS).stdout
     notes, model = folder / ".git", f"openai/{arguments.model}"
     settings = [{"name": model, "extra_params": {"max_tokens": arguments.max_tokens}}]
     (notes / "settings.yml").write_text(json.dumps(settings))
@@ -103,9 +105,10 @@ def peer(folder, arguments):
         "--model-metadata-file": notes / "metadata.json",
         "--analytics-log": notes / "usage.jsonl",
         "--timeout": arguments.minutes * 60,
-        "--test-cmd": f"timeout {CHECK_SECONDS} pytest -q || {{ echo The tests fail.; false; }}",
+        "--test-cmd": check,
+        "--message": f"{TASK}:\n{failure}",
     }
-    switches = "test auto-test yes-always no-stream no-pretty no-analytics no-check-update"
+    switches = "auto-test yes-always no-stream no-pretty no-analytics no-check-update"
     switches += " no-gitignore no-auto-commits no-suggest-shell-commands no-detect-urls"
     command = [arguments.peer, *(f"--{name}" for name in switches.split())]
     command += [str(word) for pair in flags.items() for word in pair]

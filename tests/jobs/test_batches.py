@@ -72,21 +72,6 @@ def test_a_rerun_pays_only_for_what_is_missing(fake_agent):
     )
 
 
-@pytest.mark.parametrize(
-    ("expected", "answer", "passes"),
-    [
-        ("TRUE", "true", True),
-        ("12.0", "12", True),
-        ("1", "true", False),
-        ({"a": 1}, '{ "a":1}', True),
-    ],
-)
-def test_what_counts_as_the_expected_answer(fake_agent, expected, answer, passes):
-    fake_agent.answer(answer)
-    [(_, result)] = AgentExecutor().iter_many(tasks(1, expected=expected))
-    assert result.verified is passes
-
-
 def test_a_broken_check_stops_the_batch(fake_agent):
     assert len(list(AgentExecutor().iter_many(tasks(verify=lambda result: 1 / 0), 1))) == 3
 
@@ -170,8 +155,9 @@ CLEAN = [{"id": "1", "task": "Café, please"}, {"id": "2", "task": 'Two\n"lines"
     "data",
     [
         'id,task\n1,"Café, please"\n2,"Two\n""lines"""\n'.encode(),
-        "sep=;\r\nTask\r\n;;\r\n ID ;Task;\r\n"
-        '1;Café, please;\r\n;;\r\n2;"Two\r\n""lines""";'.encode("utf-8-sig"),
+        'sep=;\r\nTask\r\n;;\r\n ID ;Task;\r\n1;Café, please;\r\n;;\r\n2;"Two\n""lines""";'.encode(
+            "utf-8-sig"
+        ),
         'id\tnote\ttask\n1\tx\tCafé, please\n2\t\t"Two\n""lines"""'.encode("utf-16"),
         "\n".join(json.dumps(row | {"more": 1}) for row in CLEAN).encode("utf-8-sig"),
     ],

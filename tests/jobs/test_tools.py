@@ -76,7 +76,7 @@ THOUGHTS = {
                 {"type": "tool_use", "id": "t", "name": "shout", "input": {}},
                 {"type": "input_json_delta", "partial_json": CALL["arguments"]},
             ),
-            {"type": "message_stop"},
+            {"type": "message_delta", "delta": {"stop_reason": "tool_use"}},
         ],
         [
             {"type": "thinking", "thinking": "Hmm.", "signature": "sig"},
@@ -85,6 +85,14 @@ THOUGHTS = {
         ],
     ),
     "gemini": ([{"candidates": [{"content": {"parts": [PART]}, "finishReason": "STOP"}]}], [PART]),
+    "openai": (
+        [
+            chunk(reasoning="Hm"),
+            chunk(reasoning="m.", tool_calls=[{"index": 0, "id": "t", "function": CALL}]),
+            {"choices": [{"delta": {}, "finish_reason": "tool_calls"}]},
+        ],
+        "Hmm.",
+    ),
     "openrouter": (
         [
             chunk(reasoning_details=[{"type": "reasoning.text", "index": 0, "text": "Hm"}]),
@@ -94,7 +102,7 @@ THOUGHTS = {
                 ]
             ),
             chunk(tool_calls=[{"index": 0, "id": "t", "function": CALL}]),
-            "[DONE]",
+            {"choices": [{"delta": {}, "finish_reason": "tool_calls"}]},
         ],
         [{"type": "reasoning.text", "index": 0, "text": "Hmm.", "signature": "s"}],
     ),
@@ -110,7 +118,20 @@ def test_thinking_and_signatures_go_back_unchanged(model, run, provider, monkeyp
         assert run(provider=provider, tools=[shout], max_turns=2).error_kind == "turn_limit"
     body = server.seen[1].body
     turn = (body.get("messages") or body["contents"])[-2]
-    assert (turn.get("reasoning_details") or turn.get("parts") or turn["content"]) == expected
+    fields = ("reasoning", "reasoning_details", "parts", "content")
+    assert next(filter(None, map(turn.get, fields))) == expected
+
+
+def test_an_argument_with_only_one_reading_is_taken(model, run):
+    def tag(names: list[str], note: str, limit: int = 3, day: int | None = 1) -> list:
+        return [names, note, limit, day]
+
+    arguments = '{"names": "[\\"a\\"]", "note": "[1]\n", "limit": null, "day": ""}'
+    model.script(Response(tool_calls=[("tag", arguments)]), '{"text": "a\nb"}')
+    result = run(tools=[tag], output_format="json")
+    assert json.loads(result.tool_calls[0].result) == [["a"], "[1]\n", 3, 1]
+    assert model.requests[1].body["messages"][1]["content"][0]["input"]["note"] == "[1]\n"
+    assert json.loads(result.output) == {"text": "a\nb"}
 
 
 @pytest.mark.parametrize("provider", ["anthropic", "openai"])

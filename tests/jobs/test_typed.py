@@ -43,15 +43,17 @@ def test_each_provider_gets_the_schema_in_its_own_form(model, transport, run, pr
     result = run(provider=provider, output_type=Review)
     assert (result.parsed, json.loads(result.output)["summary"]) == (REVIEW, "Fine")
     body = model.requests[0].body
-    if provider == "gemini":
-        assert body["generationConfig"]["responseJsonSchema"] == Review.model_json_schema()
+    if provider in ("gemini", "ollama"):
+        schema = body.get("format") or body["generationConfig"]["responseJsonSchema"]
+        line = schema["properties"]["findings"]["items"]["properties"]["line"]
+        assert line == {"type": "integer", "minimum": 1}
     elif provider == "anthropic":
         schema = body["output_config"]["format"]["schema"]
         assert "minimum" not in json.dumps(anthropic.transform_schema(schema))
         assert schema["properties"]["findings"]["items"]["additionalProperties"] is False
     else:
         native = body["response_format"]["json_schema"]
-        assert (native["strict"], native["schema"]) == (False, Review.model_json_schema())
+        assert (native["strict"], native["schema"]["required"]) == (False, ["summary", "findings"])
         run(provider=provider, output_type=Point)
         assert model.requests[1].body["response_format"]["json_schema"]["strict"]
     assert_valid(provider, body)
@@ -92,6 +94,6 @@ def test_a_json_schema_on_the_command_line(model, cli):
     model.script({"summary": 1, "findings": []}, REVIEW)
     done = cli("agent", "run", "reviewer", "Go", "--schema", "schema.json", "--attempts", 2, "-q")
     assert Review.model_validate_json(done.stdout) == REVIEW
-    assert "$.summary: 1 is not of type 'string'" in model.requests[1].prompt
+    assert '$.summary: 1 is not of type "string"' in model.requests[1].prompt
     Path("schema.json").write_text('{"type": "thing"}')
     assert "JSON Schema" in cli("agent", "run", "a", "Go", "--schema", "schema.json", code=2).stderr

@@ -54,8 +54,11 @@ async function retrieve(bank, flags) {
 
   // It counts whatever it returns as used, relevant or not, and stops at a row that is not JSON.
   sql.exec("BEGIN IMMEDIATE; UPDATE patterns SET type = '' WHERE NOT json_valid(pattern_data)");
+  // A run sees its own domain and what has none. The library knows only one domain, or all.
+  const outOfScope = "UPDATE patterns SET type = '' WHERE type != '' AND coalesce(pattern_data ->> 'domain', '') NOT IN ('', ?)";
+  if (flags.scoped) sql.prepare(outOfScope).run(flags.domain ?? '');
   const k = Number(flags.k);
-  const hits = await retrieveMemories(input().query, { k: k + SPARE_HITS, domain: flags.domain });
+  const hits = await retrieveMemories(input().query, { k: k + SPARE_HITS, domain: flags.scoped ? undefined : flags.domain });
   sql.exec('ROLLBACK');
   return hits
     .filter(({ components }) => components.similarity >= SIMILARITY_FLOOR)

@@ -61,7 +61,7 @@ export async function run(request, { variables, folder, emit, signal }) {
   const { provider, model } = request;
   const { agent, skipped } = findAgent(request.agent, { variables, folder });
   // Python has reserved the cost of an agent of `agentBytes` at most.
-  const agentBytes = request.system === undefined ? Buffer.byteLength(agent.systemPrompt) : 0;
+  const agentBytes = Buffer.byteLength(agent.systemPrompt);
   if (agentBytes > request.agentBytes) throw new Failure('cost_limit', 'The agent is larger than was allowed for.', { agentBytes });
   console.log(`Running ${agent.name} (${agent.filePath}) on ${provider}, with ${model}`);
   const { headers, body } = await draft(agent, request);
@@ -74,5 +74,5 @@ export async function run(request, { variables, folder, emit, signal }) {
   const response = await post(outgoing, { provider, variables, signal });
   const { dialect } = outgoing;
   const answering = readAnswer(response, DIALECTS[dialect], emit, request.tools && TURNS[dialect]);
-  return { ...(await (route.vouch?.(outgoing.body, answering) ?? answering)), skipped };
+  return { ...(await (route.vouch?.(outgoing.body, answering) ?? answering)), skipped, agentBytes };
 }

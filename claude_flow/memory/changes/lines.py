@@ -19,7 +19,9 @@ from claude_flow.memory.notes.board import checked_note
 from claude_flow.memory.scrub import scrub
 
 FORMAT = 2
-"""Of exports, and of the events on a server."""
+"""Of exports, and of most events on a server."""
+NEWEST_EVENT_FORMAT = 3
+"""That of an erasure with a time. A release that ignored it would erase later records too."""
 
 _MOST_JSON_BYTES = 16 * 2**20
 _NOTE_FIELDS = ("agent_id", "content", "type", "key", "metadata", "domain")
@@ -126,6 +128,8 @@ class ErasureLine(Model):
     length: int = Field(ge=1, lt=2**31)
     total: _Whole
     digest: _Name
+    at: _Whole | None = None
+    """It covers the records that existed at this moment."""
 
 
 class LinkLine(Model):
@@ -152,7 +156,8 @@ def write(entry: Entry, record: dict[str, Any] | None) -> dict[str, Any] | None:
     if entry.kind == "count":
         return {"kind": "count", "id": entry.key, "record": entry.id, **entry.data}
     if entry.kind == "erasure":
-        return {"kind": "erasure", "id": entry.key, **entry.data["fingerprint"]}
+        when = {"at": entry.data["at"]} if "at" in entry.data else {}
+        return {"kind": "erasure", "id": entry.key, **entry.data["fingerprint"], **when}
     if entry.version.is_deletion:
         known = {"scope": entry.scope, "task_key": entry.task_key, "base": _base(entry)}
         line = {"of": entry.kind, "record": entry.key, "version": str(entry.version)}
@@ -167,6 +172,13 @@ def write(entry: Entry, record: dict[str, Any] | None) -> dict[str, Any] | None:
     more = {name: number for name, number in sorted(counted.items()) if number}
     data = tally.in_fixed_form(record["data"])
     return line | {"data": data, "counted": more, "standing": tally.standing(entry)[:4]}
+
+
+def fit_to_leave(entry: Entry, record: dict[str, Any]) -> dict[str, Any] | None:
+    """Scrubbed again, since other programs write here too. None if it was stored unscrubbed."""
+    if records.is_verbatim(record) or scrub(entry.id or "") != entry.id:
+        return None
+    return record | cleaned(entry.kind, record, scrubbing=True)
 
 
 def parse(line: object, *, scrubbing: bool) -> Line:

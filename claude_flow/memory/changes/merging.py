@@ -1,9 +1,10 @@
 """Taking in another copy's changes. Neither their order nor their repetition alters the result."""
 
 import json
+from dataclasses import replace
 from typing import Literal, NamedTuple
 
-from claude_flow.memory.changes import ledger, lines, records
+from claude_flow.memory.changes import fields, ledger, lines, records
 from claude_flow.memory.changes.ledger import Entry, RecordKind
 from claude_flow.memory.changes.lines import (
     CountLine,
@@ -16,6 +17,7 @@ from claude_flow.memory.changes.lines import (
 )
 from claude_flow.memory.changes.version import Version, milliseconds
 from claude_flow.memory.lessons import lesson_store, tally, trajectory_store
+from claude_flow.memory.lessons.lesson import Lesson, distinct_id
 from claude_flow.memory.lessons.tally import Standing
 from claude_flow.memory.notes import note_store
 from claude_flow.memory.sqlite.connection import Sql
@@ -33,6 +35,8 @@ class Source(NamedTuple):
 
     server: int | None = None
     author: str | None = None
+    at: int | None = None
+    """When it reached the server, in milliseconds."""
 
 
 def merge(sql: Sql, line: Line, source: Source) -> Outcome | None:
@@ -49,7 +53,9 @@ def merge(sql: Sql, line: Line, source: Source) -> Outcome | None:
         case DeletionLine():
             return _deletion(sql, line, source)
         case ErasureLine():
-            data = {"fingerprint": line.model_dump(exclude={"id"}), "searched": 0}
+            data = {"fingerprint": line.model_dump(exclude={"id", "at"}), "searched": 0}
+            data["until"] = line.at or source.at
+            data |= {"at": line.at} if line.at else {}
             return _once(sql, Entry(line.id, "erasure", data=data), source)
     was_new = lesson_store.link(sql, line.source, line.target, line.relation, line.weight)
     return "noted" if was_new else None
@@ -77,16 +83,43 @@ def _lesson(sql: Sql, line: LessonLine, source: Source) -> Outcome | None:
         known = lesson_store.get(sql, line.id)
         wins = wins or bool(known and known.data.get("imported"))
     base, standing = lines.base_of(line), lines.standing_of(line, version)
+    arriving_data, known = lesson.data, lesson_store.get(sql, line.id) if entry.id else None
+    if known and (both := _with_both_edits(known, entry.version, lesson, version, wins=wins)):
+        (lesson, version), wins = both, True
     if not (tally.raise_to(entry, base, standing) or wins):
         return None
     earlier_heir, outcome = entry.heir, _arrive(entry, version, line.id, source) if wins else None
     says_it_all = wins and (entry.data["base"], tally.standing(entry)) == (base, standing)
+    if version != version_of(line) and wins:  # No server has this version yet.
+        source = Source(author=source.author)
     _pass_on(sql, entry, source, says_it_all=says_it_all)
     if wins:
         tally.show(sql, entry, lesson)
+        chosen = lesson.data.get(fields.CONFIDENCE)
+        was_apart = known and known.data.get(fields.CONFIDENCE) != arriving_data.get(
+            fields.CONFIDENCE
+        )
+        if was_apart and version != version_of(line) and isinstance(chosen, int | float):
+            lesson.confidence = min(max(chosen, 0), 1)
         lesson_store.save(sql, lesson)
     _recount(sql, earlier_heir if wins else entry.key)
     return outcome or "noted"
+
+
+def _with_both_edits(
+    known: Lesson, ours: Version, arriving: Lesson, theirs: Version, *, wins: bool
+) -> tuple[Lesson, Version] | None:
+    """None unless the version that loses has an edit that the other lacks."""
+    sides = [(known, ours), (arriving, theirs)]
+    (winner, version), (loser, lost) = reversed(sides) if wins else sides
+    data, merged = fields.overlaid(winner.data, version, loser.data, lost)
+    if merged == version:
+        return None
+    if loser.data.get("imported"):  # What nobody has approved gains no force by being merged.
+        if winner.kind == "rule":
+            return None
+        data["imported"] = True
+    return replace(winner, data=data), merged
 
 
 def _note(sql: Sql, line: NoteLine, source: Source) -> Outcome | None:
@@ -101,8 +134,9 @@ def _note(sql: Sql, line: NoteLine, source: Source) -> Outcome | None:
 
 def _run(sql: Sql, line: RunLine, source: Source) -> Outcome | None:
     entry = entry_for(sql, "run", line.task_id)
+    kept_apart = _keep_both_runs(sql, line, entry)
     if not _outranks(line.version, entry):
-        return None
+        return kept_apart
     outcome = _arrive(entry, line.version, line.task_id, source)
     _pass_on(sql, entry, source, says_it_all=True)
     stored = line.trajectory
@@ -111,6 +145,20 @@ def _run(sql: Sql, line: RunLine, source: Source) -> Outcome | None:
     stored = stored.encode(errors="backslashreplace").decode()
     trajectory_store.save_row(sql, vars(line) | {"trajectory_json": stored})
     return outcome
+
+
+def _keep_both_runs(sql: Sql, line: RunLine, entry: Entry) -> Outcome | None:
+    """Where two copies gave one id to different runs, the one that loses it gets another."""
+    if not (record := records.read(sql, entry)):
+        return None
+    known = RunLine.model_validate(record | {"version": str(entry.version)})
+    times = [records.run_time(each.trajectory) for each in (known, line)]
+    if times[0] == times[1] or not all(times):
+        return None
+    loser, at = (known, times[0]) if line.version > entry.version else (line, times[1])
+    task_id = distinct_id(loser.task_id, at)
+    moved = {"task_id": task_id, "trajectory": loser.trajectory | {"taskId": task_id}}
+    return None if task_id == loser.task_id else _run(sql, loser.model_copy(update=moved), Source())
 
 
 def _deletion(sql: Sql, line: DeletionLine, source: Source) -> Outcome | None:
@@ -148,7 +196,7 @@ def _count(sql: Sql, line: CountLine, source: Source) -> Outcome | None:
 def _once(sql: Sql, event: Entry, source: Source) -> Outcome | None:
     if ledger.get(sql, event.key):
         return None
-    event.origin, event.author = source
+    event.origin, event.author = source.server, source.author
     ledger.put(sql, event)
     return "noted"
 

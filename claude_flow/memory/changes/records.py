@@ -1,23 +1,27 @@
 """Reading and deleting the record behind a ledger entry, whatever its kind."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from claude_flow.memory.changes.ledger import Entry
+from claude_flow.memory.changes.version import Version, milliseconds
 from claude_flow.memory.lessons import lesson_store, trajectory_store
 from claude_flow.memory.notes import note_store
 from claude_flow.memory.sqlite.connection import Sql
 
+_SAME_MOMENT = 2000
 # For a record and for each object that we put in it, the fields that hold no one's text. A short
 # text such as a PIN could match their ids, dates and digests by chance.
 _NOT_TEXT = {
     "": "id uid type confidence usage_count created_at last_used written_at started_at ended_at "
     "judge_label judge_conf",
-    "data": "kind origin evidence key answer rejected fixed marks runs helped misled updated_at",
+    "data": "kind origin evidence key answer rejected fixed marks runs helped misled updated_at "
+    "edits chosen_confidence",
     "source": "outcome",
     "merged": "id created_at",
-    "trajectory": "variant errorKind used moves tokens cost duration",
+    "trajectory": "at variant errorKind used moves tokens cost duration",
 }
 
 
@@ -50,6 +54,21 @@ def is_verbatim(record: dict[str, Any]) -> bool:
     """Whether its writer turned scrubbing off."""
     holder = record.get("data", record.get("trajectory", record))
     return isinstance(holder, dict) and holder.get("verbatim") is True
+
+
+def run_time(trajectory: object) -> int:
+    at = trajectory.get("at") if isinstance(trajectory, dict) else None
+    return at if isinstance(at, int) and 0 < at < 10**13 else 0
+
+
+def made_at(record: dict[str, Any], version: Version) -> int:
+    """When it came to exist, or came back, in milliseconds. Some dates have only seconds."""
+    if version.life:
+        return version.edited
+    stated = milliseconds(str(record.get("created_at")))
+    found = re.fullmatch(r"([0-9a-f]{13})[0-9a-f]{7}", str(record.get("id")))
+    exact = int(found[1], 16) // 1000 if found else run_time(record.get("trajectory"))
+    return exact if abs(exact - stated) < _SAME_MOMENT else stated
 
 
 def texts(record: dict[str, Any]) -> Iterator[str]:

@@ -8,79 +8,110 @@ from typing import TYPE_CHECKING, Any
 from pydantic import Field
 
 from claude_flow._model import Model
+from claude_flow.errors import InvalidInputError
 from claude_flow.memory.changes import ledger, records
 from claude_flow.memory.changes.ledger import Entry
 from claude_flow.memory.changes.merging import WIPE_IS_DUE
+from claude_flow.memory.changes.version import after
 from claude_flow.memory.erasure import wiping
 from claude_flow.memory.erasure.fingerprint import Fingerprint, searchable
 from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.notes import note_store
 from claude_flow.memory.notes.tables import NOTES
+from claude_flow.memory.search.text import headline
 from claude_flow.memory.sqlite import backup
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.sqlite.database import Database
 from claude_flow.memory.sqlite.schema import set_meta
 
 _PAGE = 500
+_SHORTEST, _FEWEST_FOR_COMMON, _COMMON_SHARE = 6, 5, 0.25
+_IF_SURE = "so nothing was erased. See what matches with dry_run=True, then pass force=True."
 
 
-class Erasure(Model):
-    """The ids of what an erasure removed, or with `dry_run` would remove."""
+class Affected(Model):
+    """The ids of the records that were removed or brought back, or with `dry_run` would be."""
 
     lessons: list[str] = Field(default_factory=list)
     rules: list[str] = Field(default_factory=list)
     notes: list[int] = Field(default_factory=list)
     runs: list[str] = Field(default_factory=list)
+    titles: dict[str, str] = Field(default_factory=dict)
+    """How each record begins, by its kind and id. Only a dry run has them."""
     dry_run: bool = False
     warnings: list[str] = Field(default_factory=list)
-    """Where the text may remain."""
 
     if TYPE_CHECKING:  # `Model` answers to these names at run time.
         dryRun = dry_run
 
+    @staticmethod
+    def id_of(sql: Sql, entry: Entry) -> str | int:
+        return (note_store.id_of(sql, entry.id or "") if entry.kind == "note" else entry.id) or 0
 
-def erase(database: Database, text: str, *, dry_run: bool, for_a_team: bool) -> Erasure:
-    """With `for_a_team`, or in a file that has synced, a fingerprint is kept for other copies."""
-    report = Erasure(dry_run=dry_run)
-    if not (database.exists() or for_a_team):
+    def add(self, sql: Sql, entry: Entry, record: dict[str, Any]) -> None:
+        data = record.get("data", {})
+        kind = "rule" if data.get("kind") == "rule" else entry.kind
+        self[f"{kind}s"].append(name := self.id_of(sql, entry))
+        title = data.get("title") or record.get("query") or record.get("content") or ""
+        self.titles[f"{kind} {name}"] = headline(str(title))
+
+
+class Erasure(Affected):
+    """What an erasure removed. `warnings` says where the text may remain."""
+
+
+def refuse_if_short(text: str) -> None:
+    if len(text.strip()) < _SHORTEST:
+        raise InvalidInputError(
+            f"A text of under {_SHORTEST} characters also matches inside other words, {_IF_SURE}"
+        )
+
+
+def erase(database: Database, text: str, *, dry_run: bool, force: bool) -> Erasure:
+    """In a file that has joined a team, a fingerprint is kept for the other copies."""
+    report, started = Erasure(dry_run=dry_run), after(0)
+    if not database.exists():
         return report
-    schemas = [LESSONS, NOTES] if database.accepts(NOTES) else [LESSONS]
     # The second form is the text as it reads inside an answer that is JSON.
     forms = {text, json.dumps(text)[1:-1]}
     wanted = [searchable([form]) for form in forms]
+    keys, total = _find(database, report, lambda data: any(each in data for each in wanted))
+    if dry_run:
+        return report
+    is_common = len(keys) >= max(_FEWEST_FOR_COMMON, total * _COMMON_SHARE)
+    if is_common and text.replace(" ", "").isalpha() and not force:
+        raise InvalidInputError(f"{len(keys)} of {total} records hold these words, {_IF_SURE}")
 
-    def holds(data: bytes) -> bool:
-        return any(each in data for each in wanted)
-
-    seq = 0
-    while True:  # What is written meanwhile comes later in the ledger, and is searched too.
-        with database.read(*schemas) as sql:
-            page = ledger.since(sql, seq, _PAGE)
-            found = list(holding(sql, page, holds))
-            for entry, record in found:
-                _list(sql, report, entry, record)
-        if not page:
-            break
-        if found and not dry_run:
-            with database.write(*schemas) as sql:
-                for entry, _ in found:
-                    remove(sql, entry.key)
-        seq = page[-1].seq or 0
-
-    if not dry_run:
-        with database.write(*schemas) as sql:
-            has_synced = bool(sql.value("SELECT 1 FROM cf_servers"))
-            for form in sorted(forms) if for_a_team or has_synced else ():
-                data = {"fingerprint": Fingerprint.of(form)._asdict()}
-                ledger.put(sql, Entry(uuid.uuid4().hex[:20], "erasure", data=data))
-            set_meta(sql, WIPE_IS_DUE, 1)  # Even if nothing was found: it may have been deleted.
-        wiping.wipe_if_due(database, *schemas)
-        report.warnings = _remains(database, text)
-        if has_synced and not for_a_team:
-            report.warnings.append(
-                "The erasure has not reached the team yet. Run `claude-flow agent memory sync URL`."
-            )
+    report.titles = {}  # They may hold the text.
+    for start in range(0, len(keys), _PAGE):
+        with database.write(LESSONS, NOTES) as sql:
+            for key in keys[start : start + _PAGE]:
+                remove(sql, key)
+    with database.write(LESSONS, NOTES) as sql:
+        for form in sorted(forms) if sql.value("SELECT 1 FROM cf_servers") else ():
+            data = {"fingerprint": Fingerprint.of(form)._asdict(), "at": started, "until": started}
+            ledger.put(sql, Entry(uuid.uuid4().hex[:20], "erasure", data=data))
+        set_meta(sql, WIPE_IS_DUE, 1)  # Even if nothing was found: it may have been deleted.
+    wiping.wipe_if_due(database, LESSONS, NOTES)
+    report.warnings = _remains(database, text)
     return report
+
+
+def _find(
+    database: Database, report: Erasure, holds: Callable[[bytes], bool]
+) -> tuple[list[str], int]:
+    """The keys of the records that match, and how many records there are."""
+    keys, total, seq = dict[str, None](), 0, 0
+    while True:  # What is written meanwhile comes later in the ledger, and is searched too.
+        with database.read(LESSONS, NOTES) as sql:
+            if not (page := ledger.since(sql, seq, _PAGE)):
+                return list(keys), total
+            for entry, record in holding(sql, page, holds):
+                if entry.key not in keys:
+                    report.add(sql, entry, record)
+                    keys[entry.key] = None
+        total += sum(entry.kind != "count" and entry.id is not None for entry in page)
+        seq = page[-1].seq or 0
 
 
 def holding(
@@ -97,16 +128,6 @@ def remove(sql: Sql, key: str) -> None:
         ledger.advance(entry, entry.version.erased())
         ledger.put(sql, entry)
         set_meta(sql, WIPE_IS_DUE, 1)
-
-
-def _list(sql: Sql, report: Erasure, entry: Entry, record: dict[str, Any]) -> None:
-    record_id = entry.id or ""
-    if entry.kind == "note":
-        report.notes.append(note_store.id_of(sql, record_id) or 0)
-    elif entry.kind == "run":
-        report.runs.append(record_id)
-    else:
-        (report.rules if record["data"].get("kind") == "rule" else report.lessons).append(record_id)
 
 
 def _remains(database: Database, text: str) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from claude_flow.errors import StoreError
 from claude_flow.memory.changes.merging import WIPE_IS_DUE
-from claude_flow.memory.notes.tables import INDEX_BESIDE_KAOS, NOTES, OWN_INDEX
+from claude_flow.memory.notes.tables import INDEX_BESIDE_KAOS, OWN_INDEX, table
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.sqlite.database import Database
 from claude_flow.memory.sqlite.schema import Schema, get_meta, set_meta
@@ -26,9 +26,10 @@ def wipe_if_due(database: Database, *schemas: Schema) -> None:
 
 
 def _rebuild(database: Database, schemas: Sequence[Schema]) -> None:
-    for index in ("cf_lessons_fts", *([OWN_INDEX, INDEX_BESIDE_KAOS] if NOTES in schemas else [])):
+    for index in ("cf_lessons_fts", OWN_INDEX, INDEX_BESIDE_KAOS):
         with database.write(*schemas) as sql:
-            if sql.value("SELECT 1 FROM sqlite_master WHERE name = ?", index):
+            is_ours = index != OWN_INDEX or table(sql) == "memory"
+            if is_ours and sql.value("SELECT 1 FROM sqlite_master WHERE name = ?", index):
                 # A deletion only adds a marker to the index, and the marker repeats the words.
                 sql(f"INSERT INTO {index} ({index}) VALUES ('rebuild')")
     with database.exclusive(), database.connection() as connection:
@@ -71,7 +72,7 @@ def other_tables_holding(database: Database, text: str) -> list[str]:
             AND name NOT GLOB 'cf_*' AND name NOT GLOB 'sqlite_*' AND name NOT GLOB 'memory_fts_*'
             AND name NOT IN ('pattern_embeddings', 'consolidation_runs', 'task_trajectories')"""
         )
-        return [table for (table,) in tables.fetchall() if _holds(sql, table, text)]
+        return [name for (name,) in tables.fetchall() if _holds(sql, name, text)]
 
 
 def _holds(sql: Sql, table: str, text: str) -> bool:

@@ -21,6 +21,7 @@ from claude_flow.memory.lessons.ranking import Search
 from claude_flow.memory.lessons.recall import Rules
 from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.sqlite.schema import get_meta, set_meta
+from claude_flow.memory.sync import background
 
 
 class LessonBackend(Protocol):
@@ -35,7 +36,7 @@ class LessonBackend(Protocol):
     def recall(
         self, task: str, k: int, domain: str | None, min_confidence: float
     ) -> builtins.list[Memory]:
-        """`retrieve` for a run, which cannot wait for a whole bank to be embedded."""
+        """For a run: from its own domain and what has none, with no long wait for embedding."""
 
     def list(
         self, sort: Sort = "created_at", limit: int = 10, domain: str | None = None
@@ -55,7 +56,7 @@ class EmbeddedBackend(ReasoningBank):
     def learn(self, run: Trajectory) -> Learned:
         run = compacting.compact(run, scrubbing=self._scrubbing)
         with self._database.write(LESSONS) as sql:
-            learned = learning.learn(sql, run)
+            learned = learning.learn(sql, trajectory_store.as_new(sql, run))
             for lesson in filter(None, (lesson_store.get(sql, each) for each in learned.new)):
                 query = self._index.query(sql, run.task)
                 copies.make_room(Search(sql, self._index, query, None), lesson)
@@ -65,7 +66,7 @@ class EmbeddedBackend(ReasoningBank):
     def recall(
         self, task: str, k: int, domain: str | None, min_confidence: float
     ) -> builtins.list[Memory]:
-        return self._retrieve(task, k, domain, min_confidence, EMBEDDING_SECONDS)
+        return self._retrieve(task, k, domain, min_confidence, "own and shared", EMBEDDING_SECONDS)
 
     def rules(self, task: str, domain: str | None, agent: str) -> Rules:
         return self._rules(task, domain, agent)
@@ -112,6 +113,10 @@ class EmbeddedBackend(ReasoningBank):
 
     def stored_domain(self, domain: str | None) -> str | None:
         return self._name("domain", domain)
+
+    def share(self, url: str, unscrubbed: bool, *, pull_first: bool = False) -> str | None:
+        """Have the file synced soon, if it has joined a team. Returns any warning."""
+        return background.ask(self._database, url, unscrubbed=unscrubbed, pull_first=pull_first)
 
     def exclusive(self) -> AbstractContextManager[None]:
         """Hold off our other writers while another program writes the file."""

@@ -16,6 +16,7 @@ from claude_flow.memory.lessons import (
     lesson_store,
     trajectory_store,
 )
+from claude_flow.memory.lessons.lesson import given_id
 from claude_flow.memory.lessons.lesson_file import LONGEST_RULE_BYTES
 from claude_flow.memory.lessons.lesson_store import Selection
 from claude_flow.memory.lessons.models import (
@@ -43,7 +44,7 @@ class ReasoningBank(WholeFile):
     """Lessons and rules. Safe to share between threads, and its file between processes.
 
     Args:
-        path: The database. By default `.swarm/memory.db`.
+        path: The database. By default the one that runs use.
         scrub: Whether to replace secrets and personal data before storing.
         semantic: Whether to search by meaning too. By default, if that extra is installed.
     """
@@ -104,7 +105,7 @@ class ReasoningBank(WholeFile):
             domain: Keeps to one domain.
             min_confidence: Leaves out lessons below this.
         """
-        return self._retrieve(query, k, domain, min_confidence)
+        return self._retrieve(query, k, domain, min_confidence, "own" if domain else "all")
 
     def rules_for(
         self, task: str, domain: str | None = None, agent: str | None = None
@@ -250,7 +251,7 @@ class ReasoningBank(WholeFile):
         retract = before.verified and before.success and not success
         with self._database.write(*([LESSONS, NOTES] if retract else [LESSONS])) as sql:
             if retract:
-                note_store.delete_result_of(sql, before.task_id)
+                note_store.delete_result_of(sql, given_id(before.task_id))
             run = trajectory_store.get(sql, before.task_id) or before
             run.verbatim = run.verbatim or (bool(note or answer) and not scrubbing)
             return learning.correct(sql, run, success, note, answer, always=always).lessons

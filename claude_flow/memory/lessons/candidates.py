@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
 from claude_flow.memory.lessons.lesson import Tier
 from claude_flow.memory.search import text
@@ -13,17 +13,25 @@ _JOINS = """CROSS JOIN patterns p ON p.id = l.id
 _TIERS = json.dumps(get_args(Tier))
 _COLUMNS = "l.doc, l.id, f.c0, f.c1"
 
+Reach = Literal["own", "own and shared", "all"]
+"""Which domains count: the scope's own, also the records that have none, or every one."""
+_DOMAINS: dict[Reach, str] = {
+    "own": " AND l.domain IS ?2",
+    "own and shared": " AND (l.domain IS ?2 OR l.domain IS NULL)",
+    "all": "",
+}
+
 
 class Scope(NamedTuple):
     tier: Tier
     domain: str | None
     min_confidence: float
-    any_domain: bool = False
+    reach: Reach = "own"
 
     @property
     def indexed(self) -> str:
         """The test that needs only the index. A statement takes `values` first."""
-        return "l.tier = ?1" if self.any_domain else "l.tier = ?1 AND l.domain IS ?2"
+        return f"l.tier = ?1{_DOMAINS[self.reach]}"
 
     @property
     def where(self) -> str:

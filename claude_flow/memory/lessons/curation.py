@@ -3,7 +3,8 @@
 from typing import Any
 
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory.changes import ledger
+from claude_flow.memory.changes import fields, ledger
+from claude_flow.memory.changes.version import Version
 from claude_flow.memory.lessons import lesson_store, rules
 from claude_flow.memory.lessons.lesson import Lesson
 from claude_flow.memory.lessons.likeness import wording
@@ -18,15 +19,19 @@ def edit(sql: Sql, record_id: str, changes: dict[str, Any]) -> Lesson:
         raise InvalidInputError(f"There is no lesson or rule {record_id!r}.")
     if "always" in changes and record.kind != "rule":
         raise InvalidInputError("always applies to rules only.")
+    derived = {"title"} - changes.keys()
     if changes.get("content", record.text("content")) != record.text("content"):
         changes = _for_new_content(sql, record, changes["content"]) | changes
     if "task" in changes and record.text("title") == text.headline(record.text("task")):
         changes = {"title": text.headline(changes["task"])} | changes
     if changes.keys() & {"task", "domain"}:
         changes["key"] = None  # It no longer speaks for the task that it came from.
+    before, entry = dict(record.data), ledger.get(sql, ledger.key_of("lesson", record.id))
     rules.vouch(record)
-    record.confidence = changes.pop("confidence", record.confidence)
+    if "confidence" in changes:
+        record.confidence = changes[fields.CONFIDENCE] = changes.pop("confidence")
     record.data |= changes
+    fields.stamp(before, record.data, entry.version if entry else Version(), derived=derived)
     if record.text("origin") == "proposal" and record.kind == "lesson":
         record.data["origin"] = "manual"
     lesson_store.save(sql, record)

@@ -1,6 +1,7 @@
 """A lesson or a rule as it is stored: a `patterns` row, whichever program wrote it."""
 
 import json
+import re
 import secrets
 import time
 from dataclasses import dataclass, field
@@ -36,6 +37,15 @@ def timestamp(moment: datetime | None = None) -> str:
 def new_id() -> str:
     """The time comes first, so that ids order the lessons that were made within one second."""
     return f"{time.time_ns() // 1000:013x}{secrets.token_hex(4)[:7]}"
+
+
+def distinct_id(task_id: str, at: int) -> str:
+    """What a run is stored under when another has its id."""
+    return f"{given_id(task_id)}~{at:013}"
+
+
+def given_id(stored_id: str) -> str:
+    return re.sub(r"~\d{13}$", "", stored_id)
 
 
 @dataclass
@@ -178,7 +188,7 @@ class Lesson:
             outcome=self.outcome,
             verified=self.data.get("verified") is True,
             origin=self.text("origin") or "external",
-            task_id=self.source("task_id") or None,
+            task_id=given_id(self.source("task_id")) or None,
             agent=self.source("agent_id") or self.text("agent") or None,
             runs=self.number("runs"),
             helped=self.number("helped"),

@@ -20,16 +20,19 @@ from claude_flow.memory.lessons import (
     rules,
     trajectory_store,
 )
+from claude_flow.memory.lessons.candidates import Reach
 from claude_flow.memory.lessons.lesson import EMBEDDED_CHARACTERS, Lesson
 from claude_flow.memory.lessons.models import Evidence, Memory, Trajectory
 from claude_flow.memory.lessons.ranking import Search
 from claude_flow.memory.lessons.tables import LESSONS
-from claude_flow.memory.location import locate
 from claude_flow.memory.masking import warn_if_scrubbed
+from claude_flow.memory.notes import note_store
+from claude_flow.memory.notes.tables import NOTES
 from claude_flow.memory.scrub import scrub
 from claude_flow.memory.search import text
 from claude_flow.memory.search.index import SearchIndex
 from claude_flow.memory.sqlite.database import Database, InDatabase
+from claude_flow.settings.manager import database_at
 
 if TYPE_CHECKING:
     from claude_flow.memory.lessons.vectors import VectorIndex
@@ -47,7 +50,7 @@ class LessonFile(InDatabase):
     def __init__(
         self, path: StrPath | None = None, *, scrub: bool = True, semantic: bool | None = None
     ) -> None:
-        self._database = Database(locate(path))
+        self._database = Database(database_at(path))
         self._index = SearchIndex(self._database, "cf_lessons_fts")
         self._scrubbing = scrub
         self._semantic = semantic
@@ -56,14 +59,20 @@ class LessonFile(InDatabase):
         self._vector_index: VectorIndex | None = None
 
     def _retrieve(
-        self, query: str, k: int, domain: str | None, floor: float, seconds: float = math.inf
+        self,
+        query: str,
+        k: int,
+        domain: str | None,
+        floor: float,
+        reach: Reach,
+        seconds: float = math.inf,
     ) -> list[Memory]:
         k, floor = checks.count("k", k), checks.fraction("min_confidence", floor)
         domain = self._name("domain", domain)
         if not (k and query.strip() and self._database.exists()):
             return []
         with self._search(query, seconds) as search:
-            return recall.lessons(search, k, domain, floor)
+            return recall.lessons(search, k, domain, floor, reach)
 
     def _rules(self, task: str, domain: str | None, agent: str | None) -> recall.Rules:
         scope = self._name("domain", domain), self._name("agent", agent)
@@ -130,7 +139,7 @@ class LessonFile(InDatabase):
     def _run(self, task_id: str) -> Trajectory:
         name = self._name("task_id", task_id) or ""
         with self._database.read(LESSONS) as sql:
-            if run := trajectory_store.get(sql, name):
+            if run := trajectory_store.latest(sql, name):
                 return run
         raise InvalidInputError(f"No run with the task id {name!r} is recorded in {self.path}.")
 
@@ -155,7 +164,10 @@ class LessonFile(InDatabase):
         checks.text("memory_id", memory_id)
         if not self._database.exists():
             return False
-        with self._database.write(LESSONS) as sql:
+        with self._database.write(LESSONS, NOTES) as sql:
+            if record := lesson_store.get(sql, memory_id):
+                merged = [str(each.get("id")) for each in record.history]
+                note_store.forget_made_from(sql, [record.id, *merged])
             return curation.forget(sql, memory_id, by_person=by_person)
 
     def _name(self, what: str, name: str | None) -> str | None:

@@ -167,6 +167,8 @@ class Trajectory(Model):
     task_id: str
     agent: str
     task: str
+    at: int = 0
+    """When it was recorded, in milliseconds. This tells apart two runs with one id."""
     variant: str = ""
     """Tells apart tasks that read the same once scrubbed."""
     answer: str = ""

@@ -4,13 +4,15 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from claude_flow.memory.lessons import account, candidates, lesson_store
-from claude_flow.memory.lessons.candidates import Scope
+from claude_flow.memory.lessons.candidates import Reach, Scope
 from claude_flow.memory.lessons.lesson import Lesson, Tier, strength
 from claude_flow.memory.lessons.models import Memory
 from claude_flow.memory.lessons.ranking import Choice, Search
 
 RULE_BUDGET = 6000
-"""Characters for all the rules of one prompt."""
+"""Characters for the rules of one prompt that are sent as room allows."""
+STANDING_LIMIT = 50_000
+"""Characters for those that are in every prompt. Past this, a run is refused."""
 
 _RULE_OVERHEAD, _RULE_SOURCE = 4, 130  # Its bullet, and the task that a note was said of.
 _MOST_RULES = 400  # More than can fit.
@@ -19,16 +21,18 @@ _RELEVANT_RULES, _RULES_WITHOUT_A_DOMAIN = 30, 10
 
 class Rules(NamedTuple):
     sent: list[Memory]
-    always_left_out: int = 0
+    standing_size: int = 0
 
 
-def lessons(search: Search, k: int, domain: str | None, min_confidence: float) -> list[Memory]:
+def lessons(
+    search: Search, k: int, domain: str | None, min_confidence: float, reach: Reach
+) -> list[Memory]:
     in_use = candidates.tiers_in_use(search.sql)
 
     def best(tier: Tier, most: int, *, loosely: bool = False) -> list[Choice]:
         if most <= 0 or tier not in in_use:
             return []
-        scope = Scope(tier, domain, min_confidence, any_domain=domain is None)
+        scope = Scope(tier, domain, min_confidence, "own" if loosely else reach)
         return search.best(scope, most, loosely=loosely)
 
     advice, corrected = best("advice", k), best("person", k)
@@ -71,26 +75,30 @@ def by_evidence(found: Iterable[Memory], k: int) -> list[Memory]:
 
 
 def rules(search: Search, domain: str | None, agent: str | None) -> Rules:
-    """The always-rules in scope, then a domain's others, or with no domain the relevant ones."""
+    """The always-rules in scope, then a domain's others, then the relevant ones that have none."""
     sql = search.sql
     always = [
         rule
         for each in dict.fromkeys([domain, None])
-        for rule in lesson_store.rules(sql, "always", each, agent, _MOST_RULES)
+        for rule in lesson_store.rules(sql, "always", each, agent, -1)
     ]
     others = lesson_store.rules(sql, "rule", domain, agent, _MOST_RULES) if domain else []
-    if not domain or sum(map(_size, always + others)) > RULE_BUDGET:
-        most = _RELEVANT_RULES if domain else _RULES_WITHOUT_A_DOMAIN
-        found = search.best(Scope("rule", domain, 0), most, loosely=domain is not None)
-        relevant = [each.lesson for each in found if each.lesson.text("agent") in ("", agent)]
+    if sum(map(_size, others)) > RULE_BUDGET:
+        relevant = _relevant(search, domain, agent, _RELEVANT_RULES)
         others = relevant + sorted(others, key=lambda rule: -rule.usefulness)
-        others.sort(key=lambda rule: -strength(rule.evidence))
+    others += _relevant(search, None, agent, _RULES_WITHOUT_A_DOMAIN)
+    others.sort(key=lambda rule: -strength(rule.evidence))
 
-    sent = _within_budget(always + others)
-    left_out = sum(_wording(rule) not in sent for rule in always)
+    standing = {_wording(rule): rule for rule in reversed(always)}
+    sent = standing | _within_budget([each for each in others if _wording(each) not in standing])
     # Oldest first, so that the prompt's start changes little, and a later rule has the last word.
-    ordered = sorted(sent.values(), key=lambda rule: rule.created_at, reverse=True)[::-1]
-    return Rules([rule.to_memory() for rule in ordered], left_out)
+    ordered = sorted(sent.values(), key=lambda rule: (rule.created_at, rule.id))
+    return Rules([rule.to_memory() for rule in ordered], sum(map(_size, standing.values())))
+
+
+def _relevant(search: Search, domain: str | None, agent: str | None, most: int) -> list[Lesson]:
+    found = search.best(Scope("rule", domain, 0), most, loosely=domain is not None)
+    return [each.lesson for each in found if each.lesson.text("agent") in ("", agent)]
 
 
 def _within_budget(wanted: Sequence[Lesson]) -> dict[str, Lesson]:

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from claude_flow.memory.changes import ledger
-from claude_flow.memory.changes.version import milliseconds
-from claude_flow.memory.lessons.lesson import strength, timestamp
+from claude_flow.memory.changes.version import after, milliseconds
+from claude_flow.memory.lessons.lesson import distinct_id, given_id, strength, timestamp
 from claude_flow.memory.lessons.models import Evidence, RunRecord, Trajectory
 from claude_flow.memory.scrub import digest
 from claude_flow.memory.sqlite.connection import Sql
@@ -50,6 +50,24 @@ def save(sql: Sql, run: Trajectory) -> None:
 def get(sql: Sql, task_id: str) -> Trajectory | None:
     row = sql(f"SELECT {COLUMNS} FROM task_trajectories WHERE task_id = ?", task_id).fetchone()
     return _parse(*row[:-1]) if row else None
+
+
+def latest(sql: Sql, task_id: str) -> Trajectory | None:
+    """Of the runs that were given this id, the last."""
+    rows = sql(
+        f"SELECT {COLUMNS} FROM task_trajectories WHERE task_id = ?1 OR task_id BETWEEN ?2 AND ?3",
+        *(task_id, distinct_id(task_id, 0), distinct_id(task_id, 10**13 - 1)),
+    )
+    runs = (_parse(*row[:-1]).model_copy(update={"task_id": str(row[1])}) for row in rows)
+    return max(runs, key=lambda run: run.at, default=None)
+
+
+def as_new(sql: Sql, run: Trajectory) -> Trajectory:
+    """With its time, and under an id that leaves any earlier run as it is."""
+    earlier = latest(sql, run.task_id)
+    at = after(earlier.at if earlier else 0)
+    task_id = distinct_id(run.task_id, at) if earlier else run.task_id
+    return run.model_copy(update={"at": at, "task_id": task_id})
 
 
 def get_row(sql: Sql, task_id: str) -> dict[str, Any] | None:
@@ -97,7 +115,11 @@ def newest(
     with closing(sql(f"{statement} ORDER BY created_at DESC, rowid DESC", agent)) as rows:
         runs = ((_parse(*row), str(created_at)) for *row, created_at in rows)
         records = (
-            RunRecord(**dict(run), evidence=run.evidence, created_at=created_at)
+            RunRecord.model_validate(
+                dict(
+                    run, task_id=given_id(run.task_id), evidence=run.evidence, created_at=created_at
+                )
+            )
             for run, created_at in runs
             if domain in (None, run.domain) and evidence in (None, run.evidence)
         )

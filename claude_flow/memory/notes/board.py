@@ -7,7 +7,6 @@ from typing import Any, TypedDict, get_args
 from claude_flow._files import StrPath
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import checks
-from claude_flow.memory.location import locate
 from claude_flow.memory.masking import warn_if_scrubbed
 from claude_flow.memory.notes import note_store
 from claude_flow.memory.notes import query as note_query
@@ -19,6 +18,7 @@ from claude_flow.memory.search import text
 from claude_flow.memory.search.index import SearchIndex
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.sqlite.database import Database, InDatabase
+from claude_flow.settings.manager import database_at
 
 NOTE_TYPES: tuple[str, ...] = get_args(NoteType)
 
@@ -32,14 +32,14 @@ class MemoryStore(InDatabase):
     """Notes in a SQLite file, or on your open connection. Safe for many threads and processes.
 
     Args:
-        source: The database's path, or a connection. By default `.swarm/memory.db`.
+        source: The database's path, or a connection. By default the one that runs use.
         scrub: Whether to replace secrets and personal data before storing.
     """
 
     def __init__(
         self, source: StrPath | sqlite3.Connection | None = None, *, scrub: bool = True
     ) -> None:
-        where = source if isinstance(source, sqlite3.Connection) else locate(source)
+        where = source if isinstance(source, sqlite3.Connection) else database_at(source)
         self._database = Database(where)
         self._indexes = {
             name: SearchIndex(self._database, name) for name in (OWN_INDEX, INDEX_BESIDE_KAOS)

@@ -7,7 +7,7 @@ from typing import Any
 
 from claude_flow.memory.changes import ledger
 from claude_flow.memory.notes.note import MemoryEntry
-from claude_flow.memory.notes.tables import NEW_UID, NOW, index_name, is_kaos
+from claude_flow.memory.notes.tables import NEW_UID, NOW, index_name, is_kaos, table
 from claude_flow.memory.sqlite.connection import Sql
 
 RUN_KEY_PREFIX = "claude-flow:"
@@ -17,7 +17,6 @@ _FIELDS = tuple(MemoryEntry.model_fields)
 _COLUMNS = ", ".join(f"m.{name}" for name in _FIELDS)
 _NEWEST_FIRST = "ORDER BY m.created_at DESC, m.memory_id DESC"
 _WRITTEN = "coalesce(m.written_at, m.created_at)"
-_LAST_UNDER_THE_KEY = f"coalesce((SELECT max({_WRITTEN}) FROM memory m WHERE key = ?3), '')"
 
 
 @dataclass(frozen=True)
@@ -26,13 +25,19 @@ class Filter:
 
     columns: dict[str, list[str]]
     skip_run_notes: bool = False
+    for_a_run: bool = False
+    """Notes with no domain count too, and with no domain asked for they alone do."""
 
     @property
     def where(self) -> str:
-        tests = [f"m.{name} IN ({', '.join('?' * len(v))})" for name, v in self.columns.items()]
+        tests = {
+            name: f"m.{name} IN ({', '.join('?' * len(v))})" for name, v in self.columns.items()
+        }
+        if self.for_a_run:
+            tests["domain"] = f"({tests.get('domain', '0')} OR m.domain IS NULL)"
         if self.skip_run_notes:
-            tests.append(f"coalesce(m.key, '') NOT GLOB '{RUN_KEY_PREFIX}*'")
-        return " AND ".join(tests) or "1"
+            tests["own"] = f"coalesce(m.key, '') NOT GLOB '{RUN_KEY_PREFIX}*'"
+        return " AND ".join(tests.values()) or "1"
 
     @property
     def values(self) -> list[str]:
@@ -44,11 +49,14 @@ def save(sql: Sql, note: dict[str, Any]) -> int:
     if is_kaos(sql):  # There, a note's agent has to be on record.
         statement = "INSERT OR IGNORE INTO agents (agent_id, name, status) VALUES (?1, ?1, ?2)"
         sql(statement, note["agent_id"], "completed")
+    last_under_the_key = (
+        f"coalesce((SELECT max({_WRITTEN}) FROM {table(sql)} m WHERE key = ?3), '')"
+    )
     cursor = sql(
-        f"""INSERT INTO memory
+        f"""INSERT INTO {table(sql)}
             (agent_id, type, key, content, metadata, domain, verbatim, created_at, uid, written_at)
         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce(?8, {NOW}), coalesce(?9, {NEW_UID}),
-            coalesce(?10, ?8, max({NOW}, {_LAST_UNDER_THE_KEY})))
+            coalesce(?10, ?8, max({NOW}, {last_under_the_key})))
         ON CONFLICT (uid) DO UPDATE SET
             agent_id = ?1, type = ?2, key = ?3, content = ?4, metadata = ?5, domain = ?6,
             verbatim = ?7""",
@@ -60,40 +68,46 @@ def save(sql: Sql, note: dict[str, Any]) -> int:
 
 
 def id_of(sql: Sql, uid: str) -> int | None:
-    memory_id: int | None = sql.value("SELECT memory_id FROM memory WHERE uid = ?", uid)
+    memory_id: int | None = sql.value(f"SELECT memory_id FROM {table(sql)} WHERE uid = ?", uid)
     return memory_id
 
 
 def get(sql: Sql, memory_id: int) -> MemoryEntry | None:
-    row = sql(f"SELECT {_COLUMNS} FROM memory m WHERE memory_id = ?", memory_id).fetchone()
+    row = sql(f"SELECT {_COLUMNS} FROM {table(sql)} m WHERE memory_id = ?", memory_id).fetchone()
     return _entry(row) if row else None
 
 
 def delete(sql: Sql, memory_id: int) -> bool:
-    if sql("PRAGMA table_info(memory_hits)").fetchall():  # KAOS's, whose rows refer to notes.
+    if table(sql) == "memory" and sql("PRAGMA table_info(memory_hits)").fetchall():  # KAOS's.
         sql("DELETE FROM memory_hits WHERE memory_id = ?", memory_id)
-    return sql("DELETE FROM memory WHERE memory_id = ?", memory_id).rowcount > 0
+    return sql(f"DELETE FROM {table(sql)} WHERE memory_id = ?", memory_id).rowcount > 0
 
 
 def forget(sql: Sql, memory_id: int) -> bool:
     """Delete a note for good: no copy of it comes back."""
-    if uid := sql.value("SELECT uid FROM memory WHERE memory_id = ?", memory_id):
+    if uid := sql.value(f"SELECT uid FROM {table(sql)} WHERE memory_id = ?", memory_id):
         ledger.forget(sql, "note", uid)
     return delete(sql, memory_id)
 
 
 def delete_result_of(sql: Sql, task_id: str) -> None:
     results = sql(
-        f"""SELECT memory_id FROM memory WHERE key GLOB '{RUN_KEY_PREFIX}*' AND type = 'result'
-        AND json_valid(metadata) AND json_extract(metadata, '$.task_id') = ?""",
+        f"""SELECT memory_id FROM {table(sql)} WHERE key GLOB '{RUN_KEY_PREFIX}*'
+        AND type = 'result' AND json_valid(metadata) AND json_extract(metadata, '$.task_id') = ?""",
         task_id,
     )
     for (memory_id,) in results.fetchall():
         forget(sql, memory_id)
 
 
+def forget_made_from(sql: Sql, lesson_ids: Sequence[str]) -> None:
+    keys = [RUN_KEY_PREFIX + each for each in lesson_ids]
+    for note in newest(sql, Filter({"key": keys}), -1):
+        forget(sql, note.memory_id)
+
+
 def newest(sql: Sql, only: Filter, limit: int, offset: int = 0) -> list[MemoryEntry]:
-    statement = f"SELECT {_COLUMNS} FROM memory m WHERE {only.where} {_NEWEST_FIRST}"
+    statement = f"SELECT {_COLUMNS} FROM {table(sql)} m WHERE {only.where} {_NEWEST_FIRST}"
     return list(map(_entry, sql(f"{statement} LIMIT ? OFFSET ?", *only.values, limit, offset)))
 
 
@@ -101,13 +115,13 @@ def latest(sql: Sql, only: Filter) -> MemoryEntry | None:
     """Among notes with one key, the last to be written, whatever the clock did."""
     order = f"ORDER BY {_WRITTEN} DESC, m.memory_id DESC LIMIT 1"
     memory_id = sql.value(
-        f"SELECT m.memory_id FROM memory m WHERE {only.where} {order}", *only.values
+        f"SELECT m.memory_id FROM {table(sql)} m WHERE {only.where} {order}", *only.values
     )
     return get(sql, memory_id) if memory_id else None
 
 
 def containing(sql: Sql, literal: str, only: Filter, limit: int) -> list[MemoryEntry]:
-    statement = f"SELECT {_COLUMNS} FROM memory m WHERE instr(m.content, ?) AND {only.where}"
+    statement = f"SELECT {_COLUMNS} FROM {table(sql)} m WHERE instr(m.content, ?) AND {only.where}"
     rows = sql(f"{statement} {_NEWEST_FIRST} LIMIT ?", literal, *only.values, limit)
     return list(map(_entry, rows))
 
@@ -115,7 +129,7 @@ def containing(sql: Sql, literal: str, only: Filter, limit: int) -> list[MemoryE
 def matching(sql: Sql, expression: str, only: Filter, limit: int) -> Iterator[MemoryEntry]:
     """Best first by BM25, the later first under one key. A text is read when it is reached."""
     index = index_name(sql)
-    join = "" if only.where == "1" else f"CROSS JOIN memory m ON m.memory_id = {index}.rowid"
+    join = "" if only.where == "1" else f"CROSS JOIN {table(sql)} m ON m.memory_id = {index}.rowid"
     ids = sql(
         f"""SELECT {index}.rowid FROM {index} {join} WHERE {index} MATCH ? AND {only.where}
         ORDER BY bm25({index}), {index}.rowid DESC LIMIT ?""",
@@ -131,13 +145,13 @@ def _later_first(sql: Sql, ids: list[int]) -> list[int]:
     """Notes that share a key trade places, so that they come from the latest to the earliest."""
     rows = sql(
         f"""SELECT m.key, json_group_array(m.memory_id) FROM json_each(?) wanted
-        CROSS JOIN memory m ON m.memory_id = wanted.value
+        CROSS JOIN {table(sql)} m ON m.memory_id = wanted.value
         WHERE m.key NOT GLOB '{RUN_KEY_PREFIX}*' GROUP BY m.key HAVING count(*) > 1""",
         json.dumps(ids),
     )
     swaps: dict[int, int] = {}
     for _, group in rows.fetchall():
-        order = f"""SELECT m.memory_id FROM memory m
+        order = f"""SELECT m.memory_id FROM {table(sql)} m
             WHERE m.memory_id IN (SELECT value FROM json_each(?))
             ORDER BY {_WRITTEN} DESC, m.memory_id DESC"""
         by_time = [memory_id for (memory_id,) in sql(order, group)]
@@ -147,7 +161,7 @@ def _later_first(sql: Sql, ids: list[int]) -> list[int]:
 
 def portable(sql: Sql, uid: str) -> dict[str, Any] | None:
     """All of a note that another file needs."""
-    statement = f"SELECT {_COLUMNS}, m.verbatim, {_WRITTEN} FROM memory m WHERE uid = ?"
+    statement = f"SELECT {_COLUMNS}, m.verbatim, {_WRITTEN} FROM {table(sql)} m WHERE uid = ?"
     if not (row := sql(statement, uid).fetchone()):
         return None
     *columns, verbatim, written_at = row
@@ -157,11 +171,11 @@ def portable(sql: Sql, uid: str) -> dict[str, Any] | None:
 
 def uids(sql: Sql) -> Iterator[str]:
     """Oldest first."""
-    return (uid for (uid,) in sql("SELECT uid FROM memory ORDER BY created_at, memory_id"))
+    return (uid for (uid,) in sql(f"SELECT uid FROM {table(sql)} ORDER BY created_at, memory_id"))
 
 
 def counts(sql: Sql) -> dict[str, int]:
-    return dict(sql("SELECT type, count(*) FROM memory GROUP BY type").fetchall())
+    return dict(sql(f"SELECT type, count(*) FROM {table(sql)} GROUP BY type").fetchall())
 
 
 def _entry(row: Sequence[Any]) -> MemoryEntry:

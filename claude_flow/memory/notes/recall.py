@@ -53,7 +53,9 @@ def relevant(sql: Sql, index: SearchIndex, task: str, scope: Filter) -> list[Mem
 def rejected(sql: Sql, lesson_ids: Sequence[str], scope: Filter, limit: int) -> list[MemoryEntry]:
     """What the runs behind these lessons tried in vain."""
     keys = [note_store.RUN_KEY_PREFIX + lesson_id for lesson_id in lesson_ids]
-    return note_store.newest(sql, Filter(scope.columns | {"key": keys, "type": ["error"]}), limit)
+    return note_store.newest(
+        sql, replace(scope, columns=scope.columns | {"key": keys, "type": ["error"]}), limit
+    )
 
 
 def _excerpt(content: str, weights: dict[str, float]) -> str:

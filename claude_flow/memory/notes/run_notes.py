@@ -1,6 +1,7 @@
 """The notes that a run reads and leaves."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from claude_flow.memory.lessons import compacting
 from claude_flow.memory.lessons.models import Trajectory
@@ -21,7 +22,7 @@ class RunNotes(MemoryStore):
     def recall(
         self, task: str, domain: str | None, lesson_ids: Sequence[str], limit: int
     ) -> list[MemoryEntry]:
-        scope = note_filter(None, domain=domain)
+        scope = replace(note_filter(None, domain=domain), for_a_run=True)
         with self._database.read(NOTES) as sql:
             found = recall.relevant(sql, self._indexes[index_name(sql)], task, scope)[:limit]
             return found + recall.rejected(sql, lesson_ids, scope, limit)

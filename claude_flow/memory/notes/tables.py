@@ -1,7 +1,5 @@
 """The `memory` table and its index, in a file of ours or of KAOS's."""
 
-import sqlite3
-
 from claude_flow.memory.changes import ledger
 from claude_flow.memory.changes.version import milliseconds
 from claude_flow.memory.scrub import digest
@@ -24,15 +22,24 @@ def is_kaos(sql: Sql) -> bool:
 
 
 def index_name(sql: Sql) -> str:
-    return INDEX_BESIDE_KAOS if is_kaos(sql) else OWN_INDEX
+    return (
+        INDEX_BESIDE_KAOS if get_meta(sql, "notes_in_kaos") or table(sql) != "memory" else OWN_INDEX
+    )
+
+
+def table(sql: Sql) -> str:
+    """Where the notes are. Some other program may have a `memory` table of its own."""
+    return "cf_notes" if get_meta(sql, "notes_apart") else "memory"
 
 
 def _format_1(sql: Sql) -> None:
-    if sql.value("SELECT 1 FROM sqlite_master WHERE name IN ('memory', 'memory_fts')"):
+    if [row[1] for row in sql("PRAGMA table_info(memory)")] == _KAOS_COLUMNS:
         _extend_kaos_table(sql)
     else:
+        if sql.value("SELECT 1 FROM sqlite_master WHERE lower(name) IN ('memory', 'memory_fts')"):
+            set_meta(sql, "notes_apart", 1)
         sql(
-            f"""CREATE TABLE memory (
+            f"""CREATE TABLE {table(sql)} (
                 memory_id INTEGER PRIMARY KEY AUTOINCREMENT,
                 agent_id TEXT NOT NULL,
                 type TEXT NOT NULL DEFAULT 'observation',
@@ -44,22 +51,20 @@ def _format_1(sql: Sql) -> None:
                 uid TEXT NOT NULL UNIQUE DEFAULT ({NEW_UID}),
                 verbatim INTEGER NOT NULL DEFAULT 0)"""
         )
-    sql("CREATE INDEX cf_notes_by_time ON memory (created_at)")
-    sql("CREATE INDEX cf_notes_by_key ON memory (key, created_at) WHERE key IS NOT NULL")
+    sql(f"CREATE INDEX cf_notes_by_time ON {table(sql)} (created_at)")
+    sql(f"CREATE INDEX cf_notes_by_key ON {table(sql)} (key, created_at) WHERE key IS NOT NULL")
 
 
 def _extend_kaos_table(sql: Sql) -> None:
-    if [row[1] for row in sql("PRAGMA table_info(memory)")] != _KAOS_COLUMNS:
-        raise sqlite3.DatabaseError("another program has a `memory` table in it. Use another file")
     for column in ("domain TEXT", "uid TEXT", "verbatim INTEGER NOT NULL DEFAULT 0"):
-        sql(f"ALTER TABLE memory ADD COLUMN {column}")
-    sql("CREATE UNIQUE INDEX cf_notes_by_uid ON memory (uid)")
+        sql(f"ALTER TABLE {table(sql)} ADD COLUMN {column}")
+    sql(f"CREATE UNIQUE INDEX cf_notes_by_uid ON {table(sql)} (uid)")
     set_meta(sql, "notes_in_kaos", 1)
 
 
 def _format_2(sql: Sql) -> None:
     """`written_at` is `created_at`, except that among notes with one key it never goes back."""
-    sql("ALTER TABLE memory ADD COLUMN written_at TEXT")
+    sql(f"ALTER TABLE {table(sql)} ADD COLUMN written_at TEXT")
 
 
 def _format_3(sql: Sql) -> None:
@@ -71,16 +76,18 @@ def _format_3(sql: Sql) -> None:
         agent_id UNINDEXED, memory_id UNINDEXED, created_at UNINDEXED,
         tokenize = 'porter unicode61')"""
     )
-    track_changes(sql, "notes", "memory", "memory_id", "content, key")
-    track_changes(sql, "note_versions", "memory", "uid", _SAID)
-    sql("INSERT INTO cf_changes SELECT 'notes', memory_id FROM memory ORDER BY memory_id")
-    sql("INSERT INTO cf_changes SELECT 'note_versions', uid FROM memory ORDER BY memory_id")
+    track_changes(sql, "notes", table(sql), "memory_id", "content, key")
+    track_changes(sql, "note_versions", table(sql), "uid", _SAID)
+    sql(f"INSERT INTO cf_changes SELECT 'notes', memory_id FROM {table(sql)} ORDER BY memory_id")
+    sql(f"INSERT INTO cf_changes SELECT 'note_versions', uid FROM {table(sql)} ORDER BY memory_id")
 
 
 def _reindex(sql: Sql, memory_id: int) -> None:
     index = index_name(sql)
     sql(f"DELETE FROM {index} WHERE rowid = ?", memory_id)
-    statement = "SELECT content, key, uid, agent_id, created_at FROM memory WHERE memory_id = ?"
+    statement = (
+        f"SELECT content, key, uid, agent_id, created_at FROM {table(sql)} WHERE memory_id = ?"
+    )
     if not (row := sql(statement, memory_id).fetchone()):
         return
     content, key, uid = str(row[0]), str(row[1] or ""), row[2]
@@ -94,14 +101,14 @@ def _reindex(sql: Sql, memory_id: int) -> None:
     )
     if uid is None:  # KAOS wrote it. Copies of the file all give it the same one.
         uid = digest(repr((memory_id, *row[3:])))
-        sql("UPDATE memory SET uid = ? WHERE memory_id = ?", uid, memory_id)
+        sql(f"UPDATE {table(sql)} SET uid = ? WHERE memory_id = ?", uid, memory_id)
 
 
 def _follow_version(sql: Sql, uid: str | None) -> None:
     if uid is None:
         return
     sighting = None
-    if row := sql(f"SELECT {_SAID}, created_at FROM memory WHERE uid = ?", uid).fetchone():
+    if row := sql(f"SELECT {_SAID}, created_at FROM {table(sql)} WHERE uid = ?", uid).fetchone():
         *said, domain, created_at = row
         written, scope = milliseconds(str(created_at)), ledger.scope_of("note", domain)
         sighting = ledger.Sighting(0, "", digest(repr((said, domain))), written, scope)

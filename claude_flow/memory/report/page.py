@@ -19,6 +19,7 @@ _OPEN_ROWS = 10
 _CURVE_KEY = (
     "Checked runs in order. Each point is a group of runs, and the band is its 95% interval."
 )
+MARK = "<!-- A claude-flow report. Writing another replaces it. -->"
 
 
 def render(report: Report, records: Sequence[Memory]) -> str:
@@ -47,7 +48,7 @@ def render(report: Report, records: Sequence[Memory]) -> str:
         _section(Answer("Rules and lessons", []), *catalogue(report, records)),
     )
     page = tag("html", head, tag("body", main, tag("script", script)), lang="en")
-    return f"<!doctype html>\n{tostring(page, 'unicode', method='html')}\n"
+    return f"<!doctype html>\n{MARK}\n{tostring(page, 'unicode', method='html')}\n"
 
 
 def _about_runs(report: Report) -> list[Element]:

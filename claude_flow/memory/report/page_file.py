@@ -4,11 +4,12 @@ from pathlib import Path
 
 from claude_flow._files import check_output, replacing
 from claude_flow.errors import InvalidInputError
+from claude_flow.memory.report.page import MARK
 
 
-def save(page: str, path: Path, database: Path) -> None:
+def save(page: str, path: Path, database: Path, *, force: bool) -> None:
     try:
-        check_output(path, database)
+        check_output(path, database, MARK, force=force)
         with replacing(path) as file:
             file.write(page)
     except OSError as error:

@@ -41,7 +41,7 @@ class Database:
         self._connection: sqlite3.Connection | None = None
         self._opened_as: object = None
         self._unclaimed_inode: int | None = None
-        self._is_copy = False
+        self._is_copy = self._has_checked_folder = False
         self._schema_version = 0
         self.epoch = 0
         """Changes when the file is replaced, restored or rebuilt, so that caches start again."""
@@ -112,16 +112,9 @@ class Database:
                 else:
                     is_done = True
 
-    def accepts(self, schema: Schema) -> bool:
-        """Whether the file has, or could be given, these tables. Nothing is changed."""
-        with suppress(StoreError), self._mutex, self._explained(), no_fork():
-            self._try_migrating([schema])
-            return True
-        return False
-
     def check(self, *schemas: Schema) -> None:
-        """Raise if the file is damaged, or too new. Nothing is migrated or indexed."""
-        with self.connection() as connection:
+        """Raise if the file is damaged, or too new. Nothing is written, not even a side file."""
+        with self._explained(), closing(connect_read_only(self.path)) as connection:
             sql = Sql(connection)
             for schema in schemas:
                 schema.version(sql)
@@ -200,9 +193,12 @@ class Database:
             raise StoreError(f"The memory database {self.path} is read-only.")
 
     def _create(self) -> None:
+        if not (self._fixed or self._has_checked_folder):
+            side_files.prepare_folder(self.path)
+            self._has_checked_folder = True
         if self.exists():
             return
-        self.path.parent.mkdir(parents=True, exist_ok=True)
+        side_files.prepare_folder(self.path)
         # Exclusively, because closing an existing file would drop this process's SQLite locks.
         with self._lock(), suppress(FileExistsError):
             self.path.resolve().touch(mode=0o600, exist_ok=False)

@@ -22,6 +22,18 @@ def lock_for(database: Path) -> BaseFileLock:
     return FileLock(beside(database, "-lock"), mode=0o600)
 
 
+def prepare_folder(database: Path) -> None:
+    """A `.swarm` folder is its owner's alone, and keeps itself out of git."""
+    folder = database.parent
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder.name != ".swarm" or not folder.stat().st_mode & 0o200:
+        return
+    with suppress(OSError):  # It has its own already, or the folder is another user's.
+        folder.chmod(0o700)
+        with (folder / ".gitignore").open("x") as file:
+            file.write("*\n")
+
+
 def make_private(database: Path) -> None:
     for suffix in ("", *LOG_SUFFIXES):
         # A side file may be missing, and another user's file stays as it is.

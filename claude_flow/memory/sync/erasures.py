@@ -7,9 +7,12 @@ fingerprint, and note how far they have got in the erasure's ledger entry: `sear
 """
 
 import json
+import math
+from typing import Any
 
 from claude_flow.memory.changes import ledger, records
 from claude_flow.memory.changes.merging import WIPE_IS_DUE
+from claude_flow.memory.changes.version import Version
 from claude_flow.memory.erasure import erasing
 from claude_flow.memory.erasure.fingerprint import Fingerprint, searchable
 from claude_flow.memory.lessons.tables import LESSONS
@@ -38,7 +41,11 @@ def search_own_records(database: Database) -> int:
             bounds = erasure.data["searched"], erasure.seq, PAGE_EVENTS
             page = list(ledger.select(sql, unsearched, *bounds))
             holds = Fingerprint(**erasure.data["fingerprint"]).is_in
-            found = [entry.key for entry, _ in erasing.holding(sql, page, holds)]
+            found = [
+                entry.key
+                for entry, record in erasing.holding(sql, page, holds)
+                if _is_covered(record, entry.version, erasure.data)
+            ]
         erased += len(found)
         with database.write(LESSONS, NOTES) as sql:
             for key in found:
@@ -54,6 +61,7 @@ def search_server(database: Database, server: Server, key: str, server_id: int) 
     fingerprint, seq = Fingerprint(**data["fingerprint"]), data.get(f"server {server_id}", 0)
     while events := server.after(seq):
         found = {e.seq: line for e in events if (line := _holding(e.body, fingerprint))}
+        found = {at: line for at, line in found.items() if _is_covered(line, _version(line), data)}
         with database.write(LESSONS, NOTES) as sql:
             for line in found.values():
                 _erase_if_latest(sql, line)
@@ -61,6 +69,18 @@ def search_server(database: Database, server: Server, key: str, server_id: int) 
         seq = events[-1].seq
         with database.write(LESSONS, NOTES) as sql:
             _note_progress(sql, key, **{f"server {server_id}": seq})
+
+
+def _is_covered(record: dict[str, Any], version: Version, erasure: dict[str, Any]) -> bool:
+    """An erasure covers what existed when it was made."""
+    return records.made_at(record, version) <= (erasure.get("until") or math.inf)
+
+
+def _version(line: dict[str, object]) -> Version:
+    try:
+        return Version.parse(str(line.get("version")))
+    except ValueError:
+        return Version()
 
 
 def _holding(body: str | None, fingerprint: Fingerprint) -> dict[str, object] | None:

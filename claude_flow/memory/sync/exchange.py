@@ -4,17 +4,19 @@ import hashlib
 import json
 import logging
 import time
+from collections.abc import Callable
 
+from claude_flow.errors import SyncError
 from claude_flow.memory.changes import ledger, lines, merging, records
 from claude_flow.memory.changes.ledger import Entry
 from claude_flow.memory.changes.merging import Source
 from claude_flow.memory.erasure import wiping
 from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.notes.tables import NOTES
-from claude_flow.memory.scrub import digest, scrub
+from claude_flow.memory.scrub import digest
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.sqlite.database import Database
-from claude_flow.memory.sync import erasures, progress
+from claude_flow.memory.sync import erasures, joining, progress
 from claude_flow.memory.sync.address import Address
 from claude_flow.memory.sync.progress import Progress
 from claude_flow.memory.sync.report import SyncReport
@@ -34,16 +36,35 @@ _GENERATION = "PRAGMA schema_version"  # A restore raises it, even if the cursor
 log = logging.getLogger("claude_flow")
 
 
-def sync(database: Database, address: Address, *, unscrubbed: bool, push: bool) -> SyncReport:
+def sync(
+    database: Database,
+    address: Address,
+    *,
+    unscrubbed: bool,
+    push: bool,
+    may_join: bool,
+    on_pulled: Callable[[], None],
+) -> SyncReport:
     with connect(address) as server:
+        is_new = digest(server.name) not in joining.teams(database)
+        if is_new and not may_join:
+            raise SyncError(
+                f"{database.path} has not joined {address}, so nothing was exchanged. To share it "
+                "with that team, run `claude-flow agent memory sync` there once."
+            )
         exchange = _Exchange(database, server, address, unscrubbed)
+        if is_new:
+            exchange.report.joined = True
+            sending = "nothing" if exchange.report.read_only else joining.holdings(database)
+            log.info("%s is joining %s, and will send %s.", database.path, address, sending)
         while exchange.pull_page():
             pass
         if erased := erasures.search_own_records(database):
             exchange.warn(
                 f"A teammate has erased a text. Records here that held it went too: {erased}."
             )
-        while push and server.is_writable and exchange.push_page():
+        on_pulled()
+        while push and not exchange.report.read_only and exchange.push_page():
             pass
     wiping.wipe_if_due(database, LESSONS, NOTES)
     return exchange.report
@@ -53,7 +74,7 @@ class _Exchange:
     def __init__(
         self, database: Database, server: Server, address: Address, unscrubbed: bool
     ) -> None:
-        self.report = SyncReport(server=str(address), read_only=not server.is_writable)
+        self.report = SyncReport(server=str(address), read_only=not server.prepare())
         self._database, self._server, self._unscrubbed = database, server, unscrubbed
         self._name = digest(server.name)
 
@@ -62,12 +83,12 @@ class _Exchange:
         now = self._progress()
         if not (events := self._server.after(now.pulled)):
             return False
-        parsed = [(self._parse(event), event.author) for event in events]
+        parsed = [(self._parse(event), Source(now.id, event.author, event.at)) for event in events]
         with self._database.write(LESSONS, NOTES) as sql:
             if not self._is_current(sql, now, "pulled"):
                 return True
-            for line, author in parsed:
-                if line and merging.merge(sql, line, Source(now.id, author)):
+            for line, source in parsed:
+                if line and merging.merge(sql, line, source):
                     self.report.pulled += 1
             progress.advance(sql, now.id, "pulled", events[-1].seq)
             progress.anchor_at(sql, now.id, events[-1].seq, events[-1].nonce)
@@ -127,7 +148,7 @@ class _Exchange:
         if event.body is None:
             return None
         try:
-            if event.format <= lines.FORMAT:
+            if event.format <= lines.NEWEST_EVENT_FORMAT:
                 return lines.parse(json.loads(event.body), scrubbing=False)
             problem = "it is from a newer release. Upgrade claude-flow, and it will be read"
         except (ValueError, RecursionError) as error:
@@ -143,9 +164,17 @@ class _Exchange:
             if entry.origin != server and (body := self._body(sql, entry)):
                 identity = hashlib.sha256(body.encode()).hexdigest()[:32]
                 version = entry.version
+                is_timed = entry.kind == "erasure" and "at" in entry.data
+                form = lines.NEWEST_EVENT_FORMAT if is_timed else lines.FORMAT
                 events.append(
                     Outgoing(
-                        identity, entry.key, version.life, version.is_erasure, body, entry.author
+                        identity,
+                        entry.key,
+                        version.life,
+                        version.is_erasure,
+                        body,
+                        entry.author,
+                        form,
                     )
                 )
                 size += len(body)
@@ -157,12 +186,13 @@ class _Exchange:
     def _body(self, sql: Sql, entry: Entry) -> str | None:
         record = records.read(sql, entry)
         try:
-            if record and not self._unscrubbed:
-                if records.is_verbatim(record) or scrub(entry.id or "") != entry.id:
-                    self.report.withheld += 1
-                    return None
-                # Other programs write here too, and they may not scrub.
-                record |= lines.cleaned(entry.kind, record, scrubbing=True)
+            if (
+                record
+                and not self._unscrubbed
+                and not (record := lines.fit_to_leave(entry, record))
+            ):
+                self.report.withheld += 1
+                return None
         except ValueError as error:
             self.warn(f"The {entry.kind} {entry.id} was not sent: {error}")
             return None

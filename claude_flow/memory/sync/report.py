@@ -11,6 +11,8 @@ class SyncReport(Model):
     """The figures count events: a version of a record, a count or a deletion is one each."""
 
     server: str
+    joined: bool = False
+    """Whether this was the file's first sync with that team."""
     pulled: int = 0
     pushed: int = 0
     withheld: int = 0

@@ -1,5 +1,6 @@
 """Starting a sync, which is the first that anything needs of the `postgres` extra."""
 
+from collections.abc import Callable
 from importlib.util import find_spec
 
 from claude_flow._fork import no_fork
@@ -9,10 +10,21 @@ from claude_flow.memory.sync.address import parse
 from claude_flow.memory.sync.report import SyncReport
 
 
-def sync(database: Database, url: str, *, unscrubbed: bool, push: bool = True) -> SyncReport:
+def sync(
+    database: Database,
+    url: str,
+    *,
+    unscrubbed: bool,
+    push: bool = True,
+    may_join: bool = False,
+    on_pulled: Callable[[], None] = lambda: None,
+) -> SyncReport:
+    """Without `may_join`, only with a team that the file has synced with before."""
     address = parse(url)
     if not find_spec("psycopg"):
         raise SyncError("Sync needs the `postgres` extra: install claude-flow with [postgres].")
     with no_fork():
         from claude_flow.memory.sync import exchange
-    return exchange.sync(database, address, unscrubbed=unscrubbed, push=push)
+    return exchange.sync(
+        database, address, unscrubbed=unscrubbed, push=push, may_join=may_join, on_pulled=on_pulled
+    )

@@ -1,6 +1,7 @@
 """Writing an export."""
 
 import json
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,20 +14,24 @@ from claude_flow.memory.changes import ledger, lines, merging, records
 from claude_flow.memory.changes.ledger import Entry
 from claude_flow.memory.lessons import lesson_store
 from claude_flow.memory.lessons.tables import LESSONS
-from claude_flow.memory.location import locate
 from claude_flow.memory.notes import note_store
 from claude_flow.memory.notes.tables import NOTES
 from claude_flow.memory.scrub import scrub_name
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.sqlite.database import Database
 from claude_flow.memory.transfer.seal import NAME, seal
+from claude_flow.settings.manager import database_at
 
 ExportKind = Literal["lesson", "rule", "note"]
+
+_WITHHELD = {"kind": "withheld"}
+log = logging.getLogger("claude_flow")
 
 
 class _Filter(NamedTuple):
     kind: str | None
     domain: str | None
+    unscrubbed: bool
 
     def accepts(self, entry: Entry) -> bool:
         """A deletion whose scope is not known belongs in any export."""
@@ -45,36 +50,47 @@ def export_memory(
     *,
     domain: str | None = None,
     kind: ExportKind | None = None,
+    unscrubbed: bool = False,
+    force: bool = False,
 ) -> dict[str, int]:
     """Write lessons, rules and notes, with their counts and deletions. Returns how many of each.
 
     Args:
         file: The export.
-        database: The memory. By default `.swarm/memory.db`.
+        database: The memory. By default the one that runs use.
         domain: Keeps to one domain.
         kind: Keeps to `lesson`, `rule` or `note`.
+        unscrubbed: Also write the records that were stored with scrubbing off.
+        force: Replace a file that is not an earlier export.
     """
     only = _Filter(
         None if kind is None else checks.choice("kind", kind, ExportKind),
         checks.label("domain", domain, scrubbing=False),
+        checks.flag("unscrubbed", unscrubbed),
     )
-    store, path, counts = Database(locate(database)), Path(file), Counter[str]()
+    store, path, counts = Database(database_at(database)), Path(file), Counter[str]()
     if not store.exists():
         raise InvalidInputError(f"There is no memory database at {store.path}.")
     schemas = [LESSONS] if kind in ("lesson", "rule") else [LESSONS, NOTES]
     try:
-        check_output(path, store.path)
+        check_output(path, store.path, f'"format": "{NAME}"', force=force)
         with replacing(path) as out, store.read(*schemas) as sql:
             out.write(json.dumps({"format": NAME, "version": lines.FORMAT}) + "\n")
             for line in _lines(sql, only, with_notes=NOTES in schemas):
-                out.write(json.dumps(line, ensure_ascii=False) + "\n")
+                if line is not _WITHHELD:
+                    out.write(json.dumps(line, ensure_ascii=False) + "\n")
                 counts["rule" if line.get("data", {}).get("kind") == "rule" else line["kind"]] += 1
     except OSError as error:
         raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
         store.close()
-    of_rules = {"rules": counts["rule"]} if counts["rule"] else {}
-    return {"lessons": counts["lesson"], "notes": counts["note"]} | of_rules
+    if counts["withheld"]:
+        log.warning(
+            "Left out %d records that were stored unscrubbed. --unscrubbed writes them too.",
+            counts["withheld"],
+        )
+    more = {"rules": counts["rule"], "withheld": counts["withheld"]}
+    return {"lessons": counts["lesson"], "notes": counts["note"]} | dict(+Counter(more))
 
 
 def _lines(sql: Sql, only: _Filter, *, with_notes: bool) -> Iterator[dict[str, Any]]:
@@ -99,6 +115,10 @@ def _lines(sql: Sql, only: _Filter, *, with_notes: bool) -> Iterator[dict[str, A
 
 
 def _sealed(sql: Sql, entry: Entry, only: _Filter) -> Iterator[dict[str, Any]]:
-    if only.accepts(entry) and (line := lines.write(entry, records.read(sql, entry))):
+    if not (only.accepts(entry) and (record := records.read(sql, entry))):
+        return
+    if not (only.unscrubbed or (record := lines.fit_to_leave(entry, record))):
+        yield _WITHHELD
+    elif line := lines.write(entry, record):
         line.get("data", {}).pop("imported", None)  # It says something of this file only.
         yield line | {"seal": seal(line)}

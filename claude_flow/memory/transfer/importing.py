@@ -11,11 +11,11 @@ from claude_flow._files import StrPath, open_text
 from claude_flow.errors import InvalidInputError, StoreError
 from claude_flow.memory.changes import lines
 from claude_flow.memory.lessons.tables import LESSONS
-from claude_flow.memory.location import locate
 from claude_flow.memory.notes.tables import NOTES
 from claude_flow.memory.sqlite.database import Database
 from claude_flow.memory.transfer.admission import Admission, Arrival
 from claude_flow.memory.transfer.seal import NAME, is_broken
+from claude_flow.settings.manager import database_at
 
 MAX_LINE_CHARACTERS = 32 * 2**20
 
@@ -27,10 +27,10 @@ def import_memory(
 
     Args:
         file: The export.
-        database: Where to add it. By default `.swarm/memory.db`.
+        database: Where to add it. By default the one that runs use.
         scrub: Whether to replace secrets and personal data on the way in.
     """
-    store, admission, total = Database(locate(database)), Admission(), 0
+    store, admission, total = Database(database_at(database)), Admission(), 0
     try:
         with TemporaryFile() as checked:  # So that memory use does not grow with the export.
             for arrival in _read(Path(file), scrub):

@@ -3,10 +3,12 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
+from claude_flow import trust
 from claude_flow._files import StrPath
-from claude_flow.errors import InvalidInputError
+from claude_flow.errors import InvalidInputError, StoreError
 
 DEFAULT = ".swarm/memory.db"
 IN_MEMORY = Path(":memory:")
@@ -15,6 +17,49 @@ _URL = re.compile(r"[A-Za-z][\w+.-]+:/")  # `Path` makes one slash of two.
 
 
 def locate(
+    path: StrPath | None,
+    *,
+    setting: str = DEFAULT,
+    cwd: Path | None = None,
+    env: Mapping[str, str] = os.environ,
+) -> Path:
+    """As `find`, but raises `StoreError` for an unchosen file that came with a clone."""
+    found = find(path, setting=setting, cwd=cwd, env=env)
+    is_chosen = path or env.get("CLAUDE_FLOW_DB_PATH") or _expand(setting).is_absolute()
+    if not is_chosen and (why := _came_with_the_project(found, Path(setting))):
+        raise StoreError(
+            f"The memory {found} is not used, because {why}, so it may have come with this "
+            f"project. If you trust what it holds, run `claude-flow trust {found}`."
+        )
+    return found
+
+
+def approve(database: Path) -> None:
+    trust.approve("memory", os.path.realpath(database))
+
+
+def _came_with_the_project(database: Path, setting: Path) -> str | None:
+    real = Path(os.path.realpath(database))
+    if ".." in setting.parts:  # The user's own setting leads out of the project.
+        return None
+    project = database.parents[len(setting.parts) - 1].resolve()
+    if not real.is_relative_to(project):
+        why = "a link leads out of the project to it"
+    else:
+        folders = [each / ".git" for each in real.parents if os.access(each / ".git", os.F_OK)]
+        is_tracked = (
+            folders and real.parent.is_dir() and _is_tracked(real, folders[0].stat().st_mtime_ns)
+        )
+        why = "git tracks it" if is_tracked else ""
+    return why if why and not trust.is_approved("memory", real) else None
+
+
+@lru_cache(maxsize=256)
+def _is_tracked(database: Path, repository_changed: int) -> bool:
+    return bool(trust.is_tracked(database, with_side_files=True))
+
+
+def find(
     path: StrPath | None,
     *,
     setting: str = DEFAULT,
