@@ -91,7 +91,9 @@ def _converse(
         )
         requested, is_attempted = reply.last.tool_calls, False
         if job.toolbox.specs and not (failure or requested or _is_typed_answer(job, reply.text)):
-            requested, is_attempted = written_calls.find(reply.text, job.toolbox.names)
+            requested, is_attempted = written_calls.find(
+                reply.text, job.toolbox.names, now.tool_calls
+            )
         if failure or not (requested or is_attempted):
             return
         if reply.last.truncated:

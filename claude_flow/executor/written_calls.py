@@ -6,6 +6,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from claude_flow.agentic_flow.events import RequestedCall
+from claude_flow.result import ToolCall
 
 NOT_MADE = (
     "You wrote a tool call as text, so it did not run. Make the call itself, with valid JSON "
@@ -20,12 +21,13 @@ _LONGEST_SEARCHED, _MOST_CALLS = 1_000_000, 50
 
 class Written(NamedTuple):
     calls: list[RequestedCall]
-    """Those that the answer ends with, which leave no doubt about what was meant."""
+    """Those that no words follow on their line. One inside a sentence may be only an example."""
     is_attempted: bool
     """Whether it holds anything like a call."""
 
 
-def find(answer: str, tools: Collection[str]) -> Written:
+def find(answer: str, tools: Collection[str], made: Collection[ToolCall]) -> Written:
+    """A repeat of a call that was `made` is not run: it may be a report, and have effects."""
     text, names = answer[-_LONGEST_SEARCHED:], "|".join(map(re.escape, tools))
     attempt = (
         rf'<tool_call>|\[TOOL_CALLS\]|<function=(?:{names})\b|<invoke name="(?:{names})"'
@@ -36,17 +38,16 @@ def find(answer: str, tools: Collection[str]) -> Written:
     for _ in range(_MOST_CALLS):
         if not (found := _START.search(text, position)):
             break
-        if _WRAPPING.sub("", text[position : found.start()]):
-            calls.clear()  # Words came after those, so they may have been only an example.
         try:
             value, position = _DECODER.raw_decode(text, found.start())
         except (ValueError, RecursionError):
             position = found.end()
             continue
-        call = _as_call(value, tools)
-        calls = [*calls, call] if call else []
-    is_attempted = bool(calls or re.search(attempt, text))
-    return Written([] if _WRAPPING.sub("", text[position:]) else calls, is_attempted)
+        rest_of_line = text[position:].partition("\n")[0]
+        is_apart = not _WRAPPING.sub("", _START.split(rest_of_line, maxsplit=1)[0])
+        if is_apart and (call := _as_call(value, tools)) and not _repeats(call, made):
+            calls.append(call)
+    return Written(calls, bool(calls or re.search(attempt, text)))
 
 
 def _as_call(value: dict[str, object], tools: Collection[str]) -> RequestedCall | None:
@@ -57,3 +58,11 @@ def _as_call(value: dict[str, object], tools: Collection[str]) -> RequestedCall 
         return None
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     return RequestedCall(name=name, arguments=text)
+
+
+def _repeats(call: RequestedCall, made: Collection[ToolCall]) -> bool:
+    """One without arguments, such as `run_check`, is meant to be made again."""
+    return any(
+        each.name == call.name and each.arguments and json.dumps(each.arguments) == call.arguments
+        for each in made
+    )

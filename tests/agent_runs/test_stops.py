@@ -131,9 +131,10 @@ class TestCallsWrittenAsText:
     @pytest.mark.parametrize(
         "text",
         [CALL, f"```json\n{CALL}\n```", f"I will ask.\n<tool_call>\n{CALL}\n</tool_call>",
-         f"[TOOL_CALLS][{CALL}]", CALL.replace("arguments", "parameters")],
+         f"[TOOL_CALLS][{CALL}]", f"So:\n```json\n{CALL}\n```\nThis will ask it.",
+         CALL.replace("arguments", "parameters")],
     )  # fmt: skip
-    def test_one_that_ends_the_answer_runs(self, model, run, text):
+    def test_one_that_stands_apart_runs(self, model, run, text):
         model.script(text, "It is up.")
         result = run(provider="ollama", tools=[ping])
         assert (result.output, result.tool_calls[0].arguments) == ("It is up.", {"host": "a"})
@@ -147,6 +148,11 @@ class TestCallsWrittenAsText:
         result = run(provider="ollama", tools=[ping])
         assert (result.error_kind, result.tool_calls) == ("malformed", [])
         assert "did not run" in model.requests[1].prompt
+
+    def test_a_report_of_a_call_does_not_make_it_again(self, model, run):
+        model.script(self.CALL, f"I sent this:\n{self.CALL}\nIt is up.", "It is up.")
+        result = run(provider="ollama", tools=[ping])
+        assert (result.output, len(result.tool_calls)) == ("It is up.", 1)
 
     @pytest.mark.parametrize("text", ['{"name": "Ada", "arguments": 3}', "I used ping(host='a')."])
     def test_an_answer_that_only_resembles_one_stands(self, model, run, text):

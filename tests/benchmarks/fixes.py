@@ -16,6 +16,8 @@ from claude_flow.checks.sandbox.policy import Policy
 
 TASK = "Fix the failing test"
 CHECK_SECONDS, SCORING_SECONDS = 10, 60
+# Two tries, as ours has, and as in aider's own benchmark. It has no flag for this.
+AIDER = "from aider import coders, main; coders.Coder.max_reflections = 1; main.main()"
 SHARED = ("conftest.py", "python_testcases/load_testdata.py", "python_testcases/node.py")
 
 
@@ -78,7 +80,7 @@ def ours(folder, arguments):
         "--model": arguments.model,
         "--temperature": 0,
         "--max-tokens": arguments.max_tokens,
-        "--max-turns": arguments.turns // 2,
+        "--max-turns": arguments.turns,
         "--timeout": arguments.minutes * 60_000,
         "--check-timeout": CHECK_SECONDS * 1000,
     }
@@ -89,7 +91,7 @@ def ours(folder, arguments):
 
 
 def peer(folder, arguments):
-    """aider is given the file to fix, and a check that shows one failure, to save tokens."""
+    """aider is given the file to fix, its test, and a check that shows one failure."""
     check = f"timeout {CHECK_SECONDS} pytest -q -x || {{ echo The tests fail or hang.; false; }}"
     failure = confined(["sh", "-c", check], folder, 2 * CHECK_SECONDS).stdout
     notes, model = folder / ".git", f"openai/{arguments.model}"
@@ -105,12 +107,13 @@ def peer(folder, arguments):
         "--model-metadata-file": notes / "metadata.json",
         "--analytics-log": notes / "usage.jsonl",
         "--timeout": arguments.minutes * 60,
+        "--read": next(folder.glob("python_testcases/test_*.py")),
         "--test-cmd": check,
         "--message": f"{TASK}:\n{failure}",
     }
     switches = "auto-test yes-always no-stream no-pretty no-analytics no-check-update"
     switches += " no-gitignore no-auto-commits no-suggest-shell-commands no-detect-urls"
-    command = [arguments.peer, *(f"--{name}" for name in switches.split())]
+    command = [arguments.peer, "-c", AIDER, *(f"--{name}" for name in switches.split())]
     command += [str(word) for pair in flags.items() for word in pair]
     command += (folder / "python_programs").glob("*.py")
     offline = {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
@@ -131,9 +134,9 @@ def main():
     parser.add_argument("results", type=Path, help="a folder. A rerun goes on from what it holds")
     parser.add_argument("--model", required=True)
     parser.add_argument("--base-url", default="http://127.0.0.1:8080/v1", help="its server")
-    parser.add_argument("--peer", type=Path, help="the `aider` program. Without it, ours runs")
+    parser.add_argument("--peer", type=Path, help="a Python that has aider. Without it, ours runs")
     parser.add_argument("--tuning", action="store_true", help="use the unpublished programs")
-    numbers = {"seed": 1, "count": 12, "turns": 6, "minutes": 40, "max-tokens": 700}
+    numbers = {"seed": 1, "count": 12, "turns": 4, "minutes": 40, "max-tokens": 700}
     for name, default in numbers.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
