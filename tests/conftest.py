@@ -28,6 +28,17 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CACHE = cache_dir()
+# Fixtures and files that need Node, a server, a browser or many processes.
+NOT_QUICK = {"agentic_flow", "postgres", "cli", "test_report_page.py", "test_convergence.py"}
+NOT_QUICK |= {"test_kills.py", "test_typing.py", "test_install.py", "test_limits.py"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        is_opt_in = any(map(item.get_closest_marker, ("ollama", "llama", "soak")))
+        if not (is_opt_in or NOT_QUICK & set(item.fixturenames) or item.path.name in NOT_QUICK):
+            item.add_marker("quick")
 
 
 @pytest.fixture(autouse=True)

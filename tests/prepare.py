@@ -11,7 +11,9 @@ from claude_flow._files import cache_dir
 from claude_flow.agentic_flow import install
 from claude_flow.memory.search.embedding import load_encoder
 from tests import postgres
+from tests.support import ROOT
 
+RELEASE = "31c97f7"
 JS_PACKAGE = "claude-flow@2.7.47"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
@@ -27,6 +29,17 @@ def js_executor():
                 module = archive.extractfile("package/dist/src/execution/agent-executor.js")
                 path.write_bytes(module.read())
     return path
+
+
+def last_release():
+    """Its source, from this repository's history."""
+    folder = cache_dir() / "peers" / RELEASE
+    if not folder.exists():
+        with TemporaryDirectory(dir=cache_dir()) as scratch:
+            archive = subprocess.check_output(["git", "archive", RELEASE, "claude_flow"], cwd=ROOT)
+            subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
+            shutil.copytree(scratch, folder)
+    return folder
 
 
 def require(package, find):
@@ -48,6 +61,7 @@ def prepare():
     require("bubblewrap", lambda: shutil.which("bwrap"))
     install.install("reasoningbank")
     js_executor()
+    last_release()
     postgres.install()
     if isinstance(problem := load_encoder(), str):
         raise SystemExit(problem)

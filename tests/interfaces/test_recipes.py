@@ -95,7 +95,7 @@ class TestFixAFailingTest:
     def test_editing_the_test_is_rejected_and_undone(self, model):
         model.script(*self.edit("tests/test_totals.py", "== 0.3", "== 0"))
         follow(self.TITLE, code=1)
-        assert "Undo your edits to tests/" in model.requests[2].prompt
+        assert "is protected" in model.requests[1].tool_results[0]
         assert Path("tests/test_totals.py").read_text() == self.TEST
 
 
@@ -174,7 +174,7 @@ class TestFastAPI:
     @pytest.fixture
     def client(self, model):
         save_scripts(RECIPES["Serve an agent with FastAPI"])
-        with TestClient(runpy.run_path("app.py")["app"]) as client:
+        with TestClient(runpy.run_path("app.py")["app"], headers={"X-Customer": "../a"}) as client:
             yield client
 
     def test_a_correction_reaches_the_next_prompt(self, client, model):
@@ -186,6 +186,15 @@ class TestFastAPI:
         client.post("/ask", json={"text": "Send a webhook"})
         assert correction["note"] in model.requests[1].prompt
         assert "urlopen" not in model.requests[1].prompt
+
+    def test_one_customer_neither_sees_nor_corrects_anothers_runs(self, client, model):
+        reply = client.post("/ask", json={"text": "How do I fetch a page?"}).json()
+        correction = {"task_id": reply["task_id"], "note": "We use httpx."}
+        client.post("/correct", json=correction)
+        client.headers["X-Customer"] = "b"
+        assert client.post("/correct", json=correction).status_code == 422
+        client.post("/ask", json={"text": "How do I fetch a page?"})
+        assert model.requests[1].prompt == "How do I fetch a page?"
 
     def test_bad_input_and_a_failed_run_get_their_own_status(self, client, model):
         assert client.post("/ask", json={"text": " "}).status_code == 422

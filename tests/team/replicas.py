@@ -1,12 +1,22 @@
 """Copies of one memory, and what they must agree on."""
 
 import json
+import os
+import select
+import socket
+import socketserver
+import subprocess
+import sys
+import threading
 import uuid
+from contextlib import contextmanager
+from urllib.parse import urlsplit
 
 from claude_flow import MemoryStore
 from claude_flow.memory.lessons import teaching
 from claude_flow.memory.lessons.backend import EmbeddedBackend
 from claude_flow.memory.lessons.models import Trajectory
+from tests.prepare import last_release
 from tests.support import query
 
 
@@ -60,3 +70,67 @@ def settle(url, *replicas):
         if not any(report.pulled or report.pushed for report in reports):
             return
     raise AssertionError("The replicas kept on exchanging changes.")
+
+
+_SERVE_CALLS = """
+import json, sys
+from pydantic_core import to_json
+import claude_flow
+assert claude_flow.__file__.startswith(sys.argv[2])
+bank = claude_flow.ReasoningBank(sys.argv[1], semantic=False)
+for line in sys.stdin:
+    name, args, more = json.loads(line)
+    print(to_json(getattr(bank, name)(*args, **more)).decode(), flush=True)
+"""
+
+
+class Released:
+    """A `ReasoningBank` of the last release, run by that release's own code. Results are JSON."""
+
+    def __init__(self, name):
+        source = str(last_release())
+        self._process = subprocess.Popen(
+            [sys.executable, "-c", _SERVE_CALLS, f"{name}/memory.db", source],
+            env=os.environ | {"PYTHONPATH": source},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+
+    def __getattr__(self, name):
+        def call(*args, **more):
+            print(json.dumps([name, args, more]), file=self._process.stdin, flush=True)
+            return json.loads(self._process.stdout.readline())
+
+        return call
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exc_info):
+        self._process.communicate()
+
+
+@contextmanager
+def stalling(url):
+    """A relay to the server. Once a client has sent `stall_at`, no more answers get through."""
+    port = urlsplit(url).port
+
+    class Relay(socketserver.BaseRequestHandler):
+        def handle(self):
+            with socket.create_connection(("127.0.0.1", port)) as far:
+                other = {far: self.request, self.request: far}
+                while True:
+                    [source, *_] = select.select(list(other), [], [])[0]
+                    if not (data := source.recv(65536)):
+                        return
+                    other[source].sendall(data)
+                    if relay.stall_at and relay.stall_at in data:
+                        other.pop(far, None)
+
+    with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Relay) as relay:
+        relay.daemon_threads, relay.stall_at = True, None
+        relay.url = url.replace(f":{port}/", f":{relay.server_address[1]}/")
+        threading.Thread(target=relay.serve_forever, args=(0.01,), daemon=True).start()
+        yield relay
+        relay.shutdown()

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from claude_flow import export_memory, import_memory
+from claude_flow import SyncError, export_memory, import_memory
+from claude_flow.memory.sync import server as server_module
 from tests.postgres import Postgres, ask
 from tests.support import python, query
-from tests.team.replicas import Replica, settle
+from tests.team.replicas import Released, Replica, settle, stalling
 
 TASKS = ["Rotate the logs", "Index the orders", "Cache the prices"]
 
@@ -26,18 +27,20 @@ class History:
         monkeypatch.setattr(time, "time_ns", lambda: real() + self.skew)
         first = Replica("r0")
         self.kept = first.add("Deploy the site", "Use the blue slot")
+        self.shared, self.revived = first.add("Renew the certificate", "Use certbot"), set()
         first.close()
         for name in ("r1", "r2"):  # A copied file is a replica like any other.
             shutil.copytree("r0", name)
         self.replicas = [first, Replica("r1"), Replica("r2")]
         self.skews = [0, -400 * 86400 * 10**9, 9 * 3600 * 10**9]
         self.helped = self.misled = 0
-        self.forgotten = set()
+        self.forgotten, self.last_edits = set(), {}
 
     def step(self):
         pick, number = self.random.choice, self.random.randrange(3)
         bank, self.skew = self.replicas[number], self.skews[number]
         known = [each.id for each in (*bank.list(limit=99), *bank.list(limit=99, kind="rule"))]
+        known = [each for each in known if each != self.shared]
         others, runs = sorted(set(known) - {self.kept}), bank.runs(limit=99)
         runs = [run for run in runs if self.kept not in run.used]
         match pick(
@@ -68,22 +71,58 @@ class History:
                 bank.consolidate()
         return bank
 
+    def edit_own_field(self):
+        """Each copy edits another field of one lesson, so every copy's last edit must hold."""
+        number = self.random.randrange(3)
+        field, self.skew = ("content", "title", "task")[number], self.skews[number]
+        self.last_edits[field] = f"Edited {self.random.random()}"
+        self.replicas[number].update(self.shared, **{field: self.last_edits[field]})
+
+    def revive_one(self, team):
+        """Someone forgets a lesson by mistake, and someone else brings it back from a backup."""
+        slipping, mending = self.random.sample(self.replicas, 2)
+        lesson = mending.add(f"Kept {self.random.random()}", "Advice")
+        mending.backup("backup.db"), mending.sync(team), slipping.sync(team)
+        slipping.forget(lesson), slipping.sync(team), mending.sync(team)
+        assert mending.revive("backup.db", [lesson]).lessons == [lesson]
+        self.revived.add(lesson)
+
     def check(self, *replicas):
         for replica in replicas:
             kept = replica.get(self.kept)
             assert (kept.helped, kept.misled) == (self.helped, self.misled)
             assert kept.usage_count == self.helped + self.misled
             assert not self.forgotten & replica.contents()[0].keys()
+            assert all(map(replica.get, self.revived - self.forgotten))
+            shared = replica.get(self.shared)
+            assert {field: shared[field] for field in self.last_edits} == self.last_edits
 
 
 @pytest.mark.parametrize("seed", range(8))
 def test_replicas_agree_whatever_the_order_repetition_or_clocks(seed, postgres, team, monkeypatch):
     history = History(seed, monkeypatch)
-    for _ in range(70):
-        bank = history.step()
-        if history.random.random() < 0.3:
-            bank.sync(team)
-    settle(team, *history.replicas)
+    with stalling(team) as relay, Released("old") as old:
+        for number in range(70):
+            bank = history.step()
+            if number % 5 == 0:
+                history.edit_own_field()
+            if number % 25 == 10:
+                history.revive_one(team)
+            if number % 10 == 3:
+                old.add(f"Old task {number}", "Advice"), old.sync(team)
+            if number % 35 == 20:  # The server takes the push, and its answer never comes.
+                relay.stall_at = history.random.choice([b"INSERT INTO claude_flow", b"COMMIT"])
+                with monkeypatch.context() as patch:
+                    patch.setattr(server_module, "STATEMENT_SECONDS", 0.5)
+                    with pytest.raises(SyncError):
+                        bank.sync(relay.url)
+            if history.random.random() < 0.3:
+                bank.sync(team)
+        for _ in range(2):
+            settle(team, *history.replicas)
+            assert old.sync(team)["warnings"] == []
+    history.replicas.append(Replica("old"))
+    assert history.replicas[-1].contents() == history.replicas[0].contents()
 
     # Another server has the same events twice each, in a random order.
     shuffled, late = postgres.new_database(), Replica("late")
@@ -109,6 +148,8 @@ def test_exports_agree_in_any_order(seed, monkeypatch):
     history, files = History(seed, monkeypatch), []
     for number in range(60):
         bank = history.step()
+        if number % 5 == 0:
+            history.edit_own_field()
         if number % 6 == 0:
             export_memory(file := f"{number}.jsonl", bank.path, kind="lesson")
             import_memory(file, history.random.choice(history.replicas).path)

@@ -109,16 +109,17 @@ def test_a_reader_delays_only_the_emptying_of_the_log(team, alice, bob, monkeypa
     assert_gone(team, bob)
 
 
-def test_a_machine_with_no_memory_previews_and_erases_the_teams(team, alice, bob, monkeypatch):
+def test_a_member_previews_and_erases_what_it_has_not_pulled(team, alice, bob, monkeypatch):
+    bob.sync(team)
     lesson = alice.add("Task", SECRET)
     alice.sync(team)
     monkeypatch.setenv("CLAUDE_FLOW_SYNC_URL", team)
-    assert bob.erase(SECRET, dry_run=True).lessons == [lesson]
-    assert Replica("carol").erase(SECRET).lessons == [lesson]
+    assert (bob.erase(SECRET, dry_run=True).lessons, bob.list()) == ([lesson], [])
+    assert bob.erase(SECRET).lessons == [lesson]
     assert_gone(team, alice, bob)
 
 
 def test_a_late_joiner_is_told_what_it_lost(team, alice, bob):
-    alice.sync(team), alice.erase(SECRET), alice.sync(team)
     bob.add_rule(f"Never mention {SECRET}")
+    alice.sync(team), alice.erase(SECRET), alice.sync(team)
     assert "held it went too: 1" in bob.sync(team).warnings[0]

@@ -33,6 +33,7 @@ def short_waits(monkeypatch):
 
 
 def teammate(name, url):
+    ReasoningBank(f"{name}.db").sync(url)
     return AgentExecutor(env={"CLAUDE_FLOW_DB_PATH": f"{name}.db", "CLAUDE_FLOW_SYNC_URL": url})
 
 
@@ -56,6 +57,7 @@ def recipe(name):
 @pytest.mark.parametrize("backend", ["embedded", "agentic-flow"])
 def test_a_correction_reaches_a_teammate_who_is_already_running(model, team, backend):
     env = {"CLAUDE_FLOW_DB_PATH": "bob.db", "CLAUDE_FLOW_SYNC_URL": team}
+    teammate("bob", team)
     alice, bob = teammate("alice", team), AgentExecutor(env=env, memory_backend=backend)
     assert RULE not in bob.execute(JOB, task="Create a table of carts").prompt
     alice.feedback(alice.execute(JOB, task="Create a table of orders").task_id, False, RULE)
@@ -82,7 +84,8 @@ def test_an_outage_is_one_warning_and_the_runs_catch_up(model, caplog):
     assert [each.levelno for each in caplog.records] == [logging.WARNING]
 
 
-def test_a_silent_server_holds_up_no_run_and_the_command_gives_up(model, cli, monkeypatch):
+def test_a_silent_server_stops_no_run_and_the_command_gives_up(model, cli, team, monkeypatch):
+    ReasoningBank().sync(team)
     with socket.create_server(("127.0.0.1", 0)) as silent:
         url = f"postgresql://a@127.0.0.1:{silent.getsockname()[1]}/db?connect_timeout=600"
         monkeypatch.setenv("CLAUDE_FLOW_SYNC_URL", url)
@@ -93,7 +96,8 @@ def test_a_silent_server_holds_up_no_run_and_the_command_gives_up(model, cli, mo
 
 def test_commands_sync_before_they_exit(model, team, cli, monkeypatch):
     monkeypatch.setenv("CLAUDE_FLOW_SYNC_URL", team)
-    cli("agent", "memory", "sync", "--db", "alice.db")
+    for name in ("alice.db", "bob.db"):
+        cli("agent", "memory", "sync", "--db", name)
     cli("agent", "memory", "rule", RULE, "--db", "alice.db")
     cli("agent", "run", "coder", "First", "--enable-memory", "--db", "bob.db")
     assert on_server(team) == ["First"]
@@ -107,7 +111,7 @@ def test_nothing_leaves_without_an_address_or_without_memory(model, team):
     alice.execute(agent="coder", task="No memory")
     alice.execute(JOB, task="In memory only", memory_database=":memory:")
     alice.close()
-    assert ask(team, "SELECT to_regclass('claude_flow_events')") == [(None,)]
+    assert on_server(team) == []
 
 
 def test_a_run_that_was_not_scrubbed_stays_on_its_machine(model, team):
@@ -124,7 +128,8 @@ def test_the_address_reaches_neither_node_nor_a_prompt_nor_the_file(model, team)
     with teammate("alice", team) as alice:
         redacted = alice.execute(JOB, task="First", verify=show, attempts=2)
         assert "[CLAUDE_FLOW_SYNC_URL]" in redacted.error
-        assert "Unset" in alice.execute(JOB, task="Second", verify=show, workspace="code").error
+        unconfined = {"workspace": "code", "sandbox": False}
+        assert "Unset" in alice.execute(JOB, task="Second", verify=show, **unconfined).error
         [node] = workers()
         assert PASSWORD not in str(node.environ())
     assert PASSWORD not in str([each.body for each in model.requests])

@@ -1,0 +1,22 @@
+"""Runs the quick tests on conda-forge's newest Python, with warnings as errors.
+
+Not a pytest module, because it needs package registries. It needs micromamba.
+"""
+
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+ROOT = Path(__file__).parents[1]
+
+if __name__ == "__main__":
+    with TemporaryDirectory() as scratch:
+        python = Path(scratch, "python/bin/python")
+        create = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge"]
+        for command in (
+            [*create, "--prefix", python.parents[1], "python", "pip"],
+            [python, "--version"],
+            [python, "-m", "pip", "install", "--quiet", "--editable", ".[dev]"],
+            [python, "-m", "pytest", "-q", "-m", "quick", "-W", "error"],
+        ):
+            subprocess.run(command, cwd=ROOT, check=True)
