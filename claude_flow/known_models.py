@@ -26,18 +26,24 @@ class Traits(NamedTuple):
     """The `reasoning_effort` without which OpenAI's chat endpoint refuses it tools."""
     responses_api: Literal["never", "with tools", "always"] = "never"
     """When OpenAI serves it only through its Responses API."""
+    needs_cache_marks: bool = False
+    """OpenAI caches its prompt only up to the last message, or to a mark."""
+    bytes_per_token: float = 3.5
 
 
 _REASONING = Traits(thinks=True, takes_temperature=False, openai_reasoning=True)
+_MARKED = _REASONING._replace(needs_cache_marks=True)
+_DENSE_CLAUDE = Traits(takes_temperature=False, bytes_per_token=2.5)
 # The first match counts. A later generation is taken to be like the latest one.
 _TRAITS = {
-    r"claude-[a-z]+-[5-9]|claude-mythos": Traits(thinks=True, takes_temperature=False),
-    r"claude-opus-4[-.][78]\b": Traits(takes_temperature=False),
+    r"claude-[a-z]+-[5-9]|claude-mythos": _DENSE_CLAUDE._replace(thinks=True),
+    r"claude-opus-4[-.][78]\b": _DENSE_CLAUDE,
     r"(gpt-[5-9]|o[1-9]).*-(pro|codex|deep-research|cyber|rosalind|law|healthcare)\b"
     r"|gpt-(daybreak|rosalind)|computer-use|codex-": _REASONING._replace(responses_api="always"),
     r"gpt-5\.[1-4](?!\d|.*-chat)|gpt-5-chat": Traits(openai_reasoning=True),
-    r"gpt-5\.6|gpt-6-sol|gpt-6.*-(luna|terra)": _REASONING._replace(effort_with_tools="none"),
-    r"gpt-[6-9]|gpt-5\.[5-9]": _REASONING._replace(responses_api="with tools"),
+    r"gpt-5\.6|gpt-6-sol|gpt-6.*-(luna|terra)": _MARKED._replace(effort_with_tools="none"),
+    r"gpt-[6-9]|gpt-5\.[7-9]": _MARKED._replace(responses_api="with tools"),
+    r"gpt-5\.5": _REASONING._replace(responses_api="with tools"),
     r"gpt-5|o[1-9]\b": _REASONING,
     r"gpt-3|gpt-4(-|$)|claude-3|claude-[a-z]+-4(-0|-2025|$)": Traits(enforces_schemas=False),
     r"gemini-(2\.5|[3-9]|pro|flash)(?!.*-lite)": Traits(thinks=True),

@@ -60,6 +60,8 @@ class Request:
     """Other requests will repeat the system prompt, so it is worth caching."""
     shared_start: int | None = None
     """They will also repeat this many characters of the message."""
+    marks_cache: bool = False
+    """What they repeat is to be marked, in OpenAI's way."""
     agent_bytes: int | None = None
     """If the agent's prompt is larger, nothing is sent, and the error gives its size."""
     verbose: bool = False

@@ -36,7 +36,7 @@ def for_answer(
         len(each.get("properties", ())) - len(each.get("required", ())) for each in nodes
     )
     unions = sum("anyOf" in each or isinstance(each.get("type"), list) for each in nodes)
-    is_exact = is_object and all(map(_is_exact, nodes))
+    is_exact = is_object and all(_is_exact(each, provider) for each in nodes)
     if provider == "anthropic":
         fits = optional <= _MOST_OPTIONAL_FIELDS and unions <= _MOST_UNIONS
         return (loose, True) if is_exact and fits else None
@@ -98,6 +98,8 @@ class _Widening:
         allowed = (str, int, float) if self._provider == "gemini" else _SCALARS
         if values and all(type(each) in allowed for each in values):
             kept["enum"] = values
+            if self._provider == "anthropic" and len(_types(node)) > 1:
+                del kept["type"]  # It refuses values beside a list of types.
         if self._is_python_type and node.get("format") in _FORMATS:
             kept["format"] = node["format"]
         if "type" in kept and self._provider in ("gemini", "ollama"):
@@ -133,10 +135,11 @@ def _nodes(node: Schema) -> Iterator[Schema]:
         yield from _nodes(each)
 
 
-def _is_exact(node: Schema) -> bool:
+def _is_exact(node: Schema, provider: str) -> bool:
     """Whether a strict mode takes it: that has no way to say "anything", or "any other field"."""
     is_closed = node.get("additionalProperties") is False and "properties" in node
-    return bool(node.keys() & {"type", "anyOf"}) and (is_closed or "object" not in _types(node))
+    telling = {"type", "anyOf", "enum"} if provider == "anthropic" else {"type", "anyOf"}
+    return bool(node.keys() & telling) and (is_closed or "object" not in _types(node))
 
 
 def _says_something(node: Schema) -> bool:

@@ -1,5 +1,6 @@
 """Judging an attempt by the caller's checks. Every one of them must pass."""
 
+import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -22,6 +23,12 @@ _SANDBOX_HINT = (
     "It ran in a sandbox. If it needs more, pass --allow-read, --allow-write, --allow-env or "
     "--allow-network, or else --no-sandbox."
 )
+_MAY_BE_THE_SANDBOX = re.compile(
+    r"(?i)permi(?:ssion|tted)|read-only|no such file|not ?found|no module|network|connect|resol[uv]"
+    r"|environ|KeyError|not set|\bE(?:ACCES|ROFS|NOENT|CONN|AI_)"
+)
+_SKIPS = re.compile(rb"(?i)skip|xfail")
+_EXITS_WELL = re.compile(rb"(?i)exit\s*\(\s*(?:0|EXIT_SUCCESS)?\s*\)|SystemExit|exitCode\s*=\s*0")
 
 
 class Verdict(NamedTuple):
@@ -63,6 +70,7 @@ class Judge:
                 self._workspace.protection.add_tests(
                     case.file for case in ran.tests or () if case.is_function
                 )
+                self._workspace.protection.add_assertions("" if ran.passed else ran.output)
             yield self._combined(self._at_first)
 
     def verdict(self, candidate: Callable[[], AgentExecutionResult], answer: str) -> Verdict:
@@ -91,7 +99,9 @@ class Judge:
             return (
                 "The check ran out of time before any edit. If it is slow, raise --check-timeout."
             )
-        is_suspect = self._commands.sandbox and not all(ran.passed for ran in self._at_first)
+        is_suspect = self._commands.sandbox and any(
+            not ran.passed and _MAY_BE_THE_SANDBOX.search(ran.output) for ran in self._at_first
+        )
         return f"The check failed before any edit, too. {_SANDBOX_HINT}" if is_suspect else None
 
     def _all(self, answer: str, candidate: Callable[[], AgentExecutionResult] | None) -> Verdict:
@@ -112,8 +122,10 @@ class Judge:
     def _by_command(self, position: int, answer: str) -> Ran:
         args = self._args[position]
         ran = self._commands.run(args, answer, self._deadline)
-        if not (ran.passed and self._workspace and self._at_first[position].tests):
+        if not (ran.passed and self._workspace):
             return ran
+        if not self._at_first[position].tests:
+            return ran if self._at_first[position].passed else self._unless_it_exits(ran)
         protection, root = self._workspace.protection, self._workspace.root
         before = [
             case
@@ -121,7 +133,8 @@ class Judge:
             if not protection.is_lifted(case.file)
         ]
         is_whole = any(Path(word).name == "pytest" for word in args)
-        problem = pytest_report.evasion(before, ran.tests, is_whole=is_whole)
+        skips = bool(self._workspace.newly_holding(_SKIPS))
+        problem = pytest_report.evasion(before, ran.tests, is_whole=is_whole, code_may_skip=skips)
         added = [
             root / name for name in self._workspace.journal.added() if protection.is_test(name)
         ]
@@ -130,6 +143,17 @@ class Judge:
             alone = self._commands.run(args, answer, self._deadline, ignored=added)
             problem = pytest_report.still_failing(before, alone.tests)
         return Ran(False, problem) if problem else ran
+
+    def _unless_it_exits(self, ran: Ran) -> Ran:
+        """With no report of the tests, a new way to exit with 0 may be all that made it pass."""
+        assert self._workspace
+        if not (names := self._workspace.newly_holding(_EXITS_WELL)):
+            return ran
+        return Ran(
+            False,
+            f"{names[0]} now exits with 0, which could end the check before its tests. Fix the "
+            f"code without that. `--allow-edit {shlex.quote(names[0])}` would allow it.",
+        )
 
     def _is_idle(self) -> bool:
         if not self._workspace or self._workspace.has_changes or len(self._args) < len(self.checks):

@@ -60,10 +60,14 @@ def read(report: Path) -> list[Case] | None:
     return cases
 
 
-def evasion(before: Sequence[Case], after: Sequence[Case] | None, *, is_whole: bool) -> str | None:
+def evasion(
+    before: Sequence[Case], after: Sequence[Case] | None, *, is_whole: bool, code_may_skip: bool
+) -> str | None:
     """How a run that exited with 0 avoided tests that ran at the start, if it did.
 
     Unless `is_whole`, the check may run pytest several times, and each report is only the last's.
+    A file that could not be imported at the start may have skips of its own, so those are excused
+    if another test in it passes, and not `code_may_skip`.
     """
     if after is None:
         return (
@@ -72,7 +76,7 @@ def evasion(before: Sequence[Case], after: Sequence[Case] | None, *, is_whole: b
     ran = {case.id for case in before if case.outcome != "skipped"}
     files = {case.file for case in before if case.outcome == "failed" and not case.is_function}
     not_skipped = {case[:2] for case in before if case.outcome != "skipped"}
-    passed_in = {case.file for case in after if case.outcome == "passed"}
+    passed_in = {case.file for case in after if case.outcome == "passed" and not code_may_skip}
     missed = [
         case
         for case in after
@@ -83,7 +87,7 @@ def evasion(before: Sequence[Case], after: Sequence[Case] | None, *, is_whole: b
     if is_whole:
         gone = ran - {case.id for case in after if case.outcome == "passed"}
         missed += [case for case in before if case.is_function and case.id in gone]
-    return _naming("These tests ran before, and have to pass, not to be skipped", missed)
+    return _naming("These tests have to pass, not to be skipped", missed)
 
 
 def still_failing(before: Sequence[Case], without_new: Sequence[Case] | None) -> str | None:

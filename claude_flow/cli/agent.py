@@ -70,7 +70,7 @@ def undo(workspace: str) -> None:
     from claude_flow import undo
 
     undone = undo(workspace)
-    lines = [f"Put back {name}" for name in undone.restored]
+    lines = [f"Undid the change to {name}" for name in undone.restored]
     lines += [f"The edits are saved in {undone.patch}"] if undone.patch else []
     terminal.report(
         undone.to_dict(), *lines, *([] if lines or undone.left else ["Nothing to undo."])

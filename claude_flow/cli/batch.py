@@ -57,18 +57,24 @@ def batch(
         raise InvalidInputError(f"{file} holds no tasks.")
     install_for(memory_backend)
     runs, counts, errors = executor.batch(concurrency, max_cost, out), Counter[str](), {}
+    resumed = 0
     with terminal.Progress() as progress, closing(runs.results(items(), items())) as results:
         progress.start(f"Running {flags['agent']}", total)
-        for _, result in results:
+        for index, result in results:
             progress.advance()
-            counts["succeeded" if result.success else "failed"] += 1
-            if result.error_kind:
-                errors[result.error_kind] = result.error
-            for warning in result.warnings:
+            is_new, resumed = runs.resumed == resumed, runs.resumed
+            if result.attempts or result.error_kind != "cost_limit":
+                counts["succeeded" if result.success else "failed"] += 1
+            if result.error_kind == "verification" and not shared.get("verify"):
+                answer = terminal.one_line(result.output, 100)
+                errors[result.error_kind] = f"item {index} answered {answer!r}, not its `expected`."
+            elif result.error_kind:
+                errors[result.error_kind] = result.error or ""
+            for warning in result.warnings if is_new else ():
                 terminal.warn(warning)
 
     for kind, error in errors.items():
-        terminal.note(f"❌ {kind}, for example: {terminal.one_line(error or '', 300)}")
+        terminal.note(f"❌ {kind}, for example: {terminal.one_line(error, 300)}")
     done = {
         "succeeded": counts["succeeded"],
         "failed": counts["failed"],

@@ -15,6 +15,7 @@ from claude_flow.executor.reporting import NOTHING_CHANGED
 from claude_flow.executor.run import run
 from claude_flow.hooks import HookPayload, PreAgentExecute
 from claude_flow.memory.lessons.teaching import gist_of
+from claude_flow.memory.report.phrases import count
 from claude_flow.options import AgentExecutionOptions, Backend
 from claude_flow.process.deadline import Cancellation
 from claude_flow.result import AgentExecutionResult, ToolCall
@@ -131,7 +132,7 @@ class _View:
 
     def _history(self, result: AgentExecutionResult) -> None:
         if result.rules_used:
-            self._status(f"📏 Sent {len(result.rules_used)} rules")
+            self._status(f"📏 Sent {count(len(result.rules_used), 'rule')}")
         if result.notes_used:
             self._status(f"📝 Used shared notes: {', '.join(map(str, result.notes_used))}")
 

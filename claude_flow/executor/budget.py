@@ -9,14 +9,13 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from claude_flow.agentic_flow.events import Reply, Usage
-from claude_flow.agentic_flow.request import DEFAULT_MAX_TOKENS, Request
+from claude_flow.agentic_flow.request import DEFAULT_MAX_TOKENS, Message, Request
 from claude_flow.errors import AgentError
 from claude_flow.executor.cap import Cap
 from claude_flow.executor.job import Job
 from claude_flow.executor.prices import list_price
 from claude_flow.process.deadline import Deadline
 
-BYTES_PER_TOKEN = 3.5
 UNLISTED_PRICE = 5 / 1_000_000
 """What a token counts as under a cap, for a model whose price is not known."""
 
@@ -36,6 +35,11 @@ class _Prompt(NamedTuple):
     cached: int = 0
     """The tokens that the provider says are in its cache now."""
     cached_until: float = 0
+    messages: tuple[Message, ...] = ()
+
+    def is_cached_for(self, request: Request) -> bool:
+        is_continued = request.messages[: len(self.messages)] == self.messages
+        return bool(self.cached) and is_continued and time.monotonic() < self.cached_until
 
 
 class Budget:
@@ -112,14 +116,16 @@ class Budget:
     def _worst(self, request: Request, size: int, output_tokens: int) -> float:
         # A conversation's last prompt starts its next one, and may have been denser than usual.
         last = self._last if size >= self._last.size else _Prompt()
-        by_count = last.tokens + (size - last.size) / BYTES_PER_TOKEN
-        tokens = math.ceil(max(by_count, size / BYTES_PER_TOKEN))
+        target, density = self._target, self._target.traits.bytes_per_token
+        by_count = last.tokens + (size - last.size) / density
+        tokens = math.ceil(max(by_count, size / density))
         if untold := max(self._own.dearest_untold, self._shared.dearest_untold):
             return untold
-        target, caches = self._target, bool(request.tools or request.in_batch)
+        # OpenAI writes to its cache unasked, and may charge more for that.
+        caches = bool(request.tools or request.in_batch or target.traits.openai_reasoning)
         rates = target.is_listed and _rates(target.provider, target.model, _tier(tokens), caches)
         reading, rereading, writing = rates or [max(UNLISTED_PRICE, self._seen_price)] * 3
-        if request.tools and last.cached and time.monotonic() < last.cached_until:
+        if request.tools and last.is_cached_for(request):
             tokens, cached = math.ceil(by_count), min(last.cached, last.tokens)
             return (tokens - cached) * reading + cached * rereading + output_tokens * writing
         return tokens * reading + output_tokens * writing
@@ -133,7 +139,7 @@ class Budget:
             is_kept = self._target.provider == "anthropic"
             cached = (usage.cache_read_tokens or 0) + (usage.cache_write_tokens or 0)
             believed, until = min(count, max(size, self._last.reported)), sent_at + _CACHE_SECONDS
-            self._last = _Prompt(size, believed, count, cached * is_kept, until)
+            self._last = _Prompt(size, believed, count, cached * is_kept, until, request.messages)
         if cost is not None:
             self._seen_price = max(self._seen_price, cost / tokens if tokens else 0)
             for cap in () if tokens else (self._own, self._shared):
@@ -148,8 +154,9 @@ class Budget:
             return tokens * UNLISTED_PRICE
         kind = reply.failure and reply.failure.kind
         was_refused = reply.last.status or reply.was_held_back or kind in _COST_NOTHING
-        written = math.ceil(len(reply.text.encode(errors="replace")) / BYTES_PER_TOKEN)
-        return 0 if was_refused and not written else self._worst(request, size, written)
+        density = self._target.traits.bytes_per_token
+        written = math.ceil(len(reply.text.encode(errors="replace")) / density)
+        return 0 if was_refused and not (written or tokens) else self._worst(request, size, written)
 
     def _add(self, usage: Usage) -> float | None:
         cost, target = usage.cost, self._target

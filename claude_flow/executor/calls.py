@@ -105,6 +105,7 @@ class ModelCalls:
             effort=traits.effort_with_tools if tools and request.reasoning else None,
             in_batch=job.company is not None,
             shared_start=shared,
+            marks_cache=provider == "openai" and bool(job.company) and traits.needs_cache_marks,
         )
 
     def _plain(self, messages: Sequence[Message], max_tokens: int | None) -> Request:

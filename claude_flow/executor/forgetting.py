@@ -13,7 +13,10 @@ def without_old_results(messages: Sequence[Message], tools: Collection[str]) -> 
     """Only those of `tools`, which can be called again at no risk.
 
     They go many at a time, because any change to the past makes a provider's cache start over.
+    None goes once Claude has thought: it signs its thoughts with all that came before them.
     """
+    if any("'signature':" in str(each.get("turn")) for each in messages):
+        return list(messages)
 
     def can_go(result: ToolResult) -> bool:
         return result["name"] in tools and len(result["content"]) > _WORTH_DROPPING

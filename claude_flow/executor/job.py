@@ -1,5 +1,6 @@
 """A run's options, settled against the settings and the environment before anything starts."""
 
+import re
 import uuid
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -253,7 +254,8 @@ class Planner:
         # does so with whichever model it has loaded.
         own_server = provider == "openai" and access.source is None
         traits = Traits() if own_server and is_default else traits_of(model)
-        is_free = own_server or provider in _NEED_NO_KEY
+        is_ollamas_cloud = re.search(r"[:-]cloud$", model) or "//ollama.com" in access.endpoint
+        is_free = own_server or (provider in _NEED_NO_KEY and not is_ollamas_cloud)
         is_unnamed = provider == "openai" and is_default and (own_server or access.is_nearby)
         where = origin(access.endpoint) if is_unnamed else None
         return Target(provider, model, access, traits, is_free, named_by, where)

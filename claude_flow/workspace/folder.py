@@ -2,6 +2,7 @@
 
 import atexit
 import posixpath
+import re
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from claude_flow.errors import AgentError
 from claude_flow.process.deadline import Cancellation, Deadline
 from claude_flow.workspace import history
 from claude_flow.workspace.history import Undone
-from claude_flow.workspace.journal import Journal
+from claude_flow.workspace.journal import Journal, Version
 from claude_flow.workspace.protection import Protection
 from claude_flow.workspace.tree import Tree
 from claude_flow.workspace.view import View
@@ -60,7 +61,7 @@ class Workspace:
     @contextmanager
     def _held(self, deadline: Deadline) -> Iterator[None]:
         with history.turn(self.root, deadline) as is_inner, _awaited_at_exit(deadline.cancel):
-            if killed := None if is_inner else history.recover(self.root):
+            if killed := None if is_inner else history.recover(self.root, keep_committed=True):
                 self.warnings += [_killed_notice(killed), *killed.left]
             self.journal = history.new_journal(self.root)
             self._take_stock()
@@ -85,6 +86,20 @@ class Workspace:
     @property
     def left_changed(self) -> list[str]:
         return sorted(self.journal.left) if hasattr(self, "journal") else []
+
+    def newly_holding(self, pattern: re.Pattern[bytes]) -> list[str]:
+        """The files, but for tests and those in `allow_edit`, that the run gave more matches."""
+        journal, protection = self.journal, self.protection
+
+        def matches(version: Version | None) -> int:
+            return len(pattern.findall(journal.content(version)))
+
+        return [
+            name
+            for name, edit in journal.record.edits.items()
+            if not (protection.is_test(name) or protection.is_lifted(name))
+            and matches(edit.after) > matches(edit.first)
+        ]
 
     def changes(self) -> str:
         """The run's edits as a unified diff."""

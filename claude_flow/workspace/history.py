@@ -82,12 +82,14 @@ def take_back(journal: Journal) -> Undone:
     return Undone(restored=restored, left=left)
 
 
-def recover(root: Path) -> Undone | None:
+def recover(root: Path, *, keep_committed: bool = False) -> Undone | None:
     """Undo the last run if it was killed. The caller has the turn."""
     last = next(reversed(_journals(root)), None)
     if last is None or last.record.state != "running":
         return None
     warnings = Watch.recover(last)
+    for name in _committed_since(last) if keep_committed else ():
+        last.record.edits.pop(name, None)
     undone = take_back(last)
     undone.left += warnings
     close(last)
@@ -100,15 +102,25 @@ def undo(workspace: StrPath = ".") -> Undone:
     A file that has been changed since is left as it is, and named in `left`.
 
     Args:
-        workspace: The folder that the run was given.
+        workspace: The folder that the run was given, or one inside it in the same repository.
     """
-    if not (root := Path(workspace).resolve()).is_dir():
-        raise InvalidInputError(f"workspace: {root} is not a folder.")
+    if not (given := Path(workspace).resolve()).is_dir():
+        raise InvalidInputError(f"workspace: {given} is not a folder.")
+    top = Git(given).top
+    around = (each for each in (given, *given.parents) if each.is_relative_to(top))
+    root = next(filter(_journals, around), given)
     with turn(root, Deadline(_UNDO_WAIT_SECONDS)):
         if killed := recover(root):
             return killed
         last = next((each for each in reversed(_journals(root)) if each.record.edits), None)
         return take_back(last) if last and last.record.state != "undone" else Undone()
+
+
+def _committed_since(journal: Journal) -> list[str]:
+    """The files that a person has made their own since the run began."""
+    began = int(journal.folder.name.removeprefix("run-")) // 10**9
+    since = [f"--since=@{began + 1}", "--name-only", "--relative", "--no-renames", "--format="]
+    return Git(journal.root).names("log", *since, ok=(0, 128))
 
 
 def _journals(root: Path) -> list[Journal]:

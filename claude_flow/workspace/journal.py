@@ -44,13 +44,13 @@ class Journal:
     """`folder` holds the record, and a copy of each version that it names."""
 
     def __init__(self, root: Path, folder: Path) -> None:
-        self.root, self.folder = root, folder
+        self.root, self.folder, self._file = root, folder, folder / "journal.json"
         self.left: dict[str, str] = {}
         """After `undo`: why each file that is not as it was had to be left."""
 
     @cached_property
     def record(self) -> _Record:
-        file = self.folder / "journal.json"
+        file = self._file
         return _Record.model_validate_json(file.read_bytes()) if file.exists() else _Record()
 
     def keep(self, data: bytes, mode: int | None = None) -> Version:
@@ -171,7 +171,7 @@ class Journal:
         for folder in reversed(self.record.new_folders):
             with suppress(OSError):  # It holds something else by now.
                 (self.root / folder).rmdir()
-        if self.record.edits and not can_be_repeated:
+        if self._file.exists() and not can_be_repeated:
             self.record.state = "undone"
             with suppress(OSError):  # Undoing it again would change nothing.
                 self._save()
@@ -213,7 +213,7 @@ class Journal:
 
     def _save(self) -> None:
         self.folder.mkdir(parents=True, exist_ok=True)
-        with replacing(self.folder / "journal.json") as file:
+        with replacing(self._file) as file:
             file.write(self.record.model_dump_json())
 
 

@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
@@ -63,6 +64,10 @@ _RUST_TESTS = re.compile(
     r"(?ms)^(?:#!\[[^\n]*\n)*#\[cfg\(test\)\]\s*(?:mod \w+;|mod \w+ \{(?:[^\n]*\}$|.*?^\}))"
 )
 
+_PLACE = re.compile(r'(?<![\w./-])([\w./-]+)(?::|", line )(\d{1,7})\b')
+_MOST_PLACES = 100
+_ASSERTION = re.compile(rb"(?i)\bassert|(?<![.\w])expect(?:\(|_)")
+
 _IS_OBEYED = "other programs run it or obey it"
 _CONFIGURES = "it configures the check"
 _IS_A_TEST = "it is one of the tests that judge the work"
@@ -89,11 +94,27 @@ class Protection:
         self._scripts = {
             name.lower() for each in commands or () for name in scripts.named_by(each, tree.root)
         }
+        self._built = {name for each in commands or () for name in scripts.made_by(each, tree.root)}
         self._tests_that_ran: set[str] = set()
+        self._assertions: dict[str, set[bytes]] = {}
 
     def add_tests(self, names: Iterable[str]) -> None:
         """Files that the check turned out to run as tests, whatever they are called."""
         self._tests_that_ran.update(map(str.lower, names))
+
+    def add_assertions(self, failure: str) -> None:
+        """An assertion at which the check failed is a test, whichever file it is in."""
+        for place, number in list(dict.fromkeys(_PLACE.findall(failure)))[:_MOST_PLACES]:
+            name = os.path.relpath(self._root / place, self._root)
+            if name.lower() in self._existing:
+                with suppress(OSError, IndexError):
+                    line = (self._root / name).read_bytes().split(b"\n")[int(number) - 1].strip()
+                    if _ASSERTION.search(line):
+                        self._assertions.setdefault(name, set()).add(line)
+
+    def is_built(self, name: str) -> bool:
+        """The check may write it, though the model may not."""
+        return name in self._built and name not in self._protected
 
     def is_lifted(self, name: str) -> bool:
         return name in self._allowed and name not in self._protected
@@ -134,13 +155,24 @@ class Protection:
             return _IS_OBEYED
         if not self._has_check:
             return None
+        if name in self._built:
+            return "make is to build it"
         if name.lower() in self._scripts:
             return "the check runs it"
         if name in self._configuration:
             return _CONFIGURES
-        if name.lower() in self._existing:
-            return _IS_A_TEST if self.is_test(name) else _drops_inline_tests(name, old, new)
-        return self._steers_the_tests(PurePosixPath(name.lower()), new)
+        if name.lower() not in self._existing:
+            return self._steers_the_tests(PurePosixPath(name.lower()), new)
+        if self.is_test(name):
+            return _IS_A_TEST
+        return _drops_inline_tests(name, old, new) or self._drops_assertion(name, old, new)
+
+    def _drops_assertion(self, name: str, old: bytes, new: bytes) -> str | None:
+        if not (failed := self._assertions.get(name)):
+            return None
+        before, after = ({line.strip() for line in each.split(b"\n")} for each in (old, new))
+        is_dropped = failed & (before - after)
+        return "the assertion that fails in it must stay as it is" if is_dropped else None
 
     def _steers_the_tests(self, path: PurePosixPath, content: bytes) -> str | None:
         """Whether a new file would change how the existing tests run."""

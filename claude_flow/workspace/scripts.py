@@ -24,6 +24,12 @@ def named_by(command: Sequence[str], root: Path) -> set[str]:
     return {path.relative_to(root).as_posix() for path in paths if root in path.parents}
 
 
+def made_by(command: Sequence[str], root: Path) -> set[str]:
+    """The targets that `make` is to bring up to date. A file by such a name can switch one off."""
+    at = next((at for at, word in enumerate(command) if Path(word).name == "make"), None)
+    return set() if at is None else set(_recipes(command[at + 1 :], root))
+
+
 def run_by(command: Sequence[str], root: Path) -> str | None:
     """The script that the command gives straight to an interpreter, if it does."""
     program, script = Path(command[0]).name, "".join(command[1:2])
@@ -50,7 +56,7 @@ def _scripts(words: Sequence[str], root: Path, depth: int) -> Iterator[str]:
         elif program in ("npm", "pnpm", "yarn"):
             yield from _in_text(_package_scripts(rest, root), root, depth - 1)
         elif program == "make":
-            yield from _in_text(_recipes(rest, root), root, depth - 1)
+            yield from _in_text("\n".join(_recipes(rest, root).values()), root, depth - 1)
         elif _TAKES_A_FILE.fullmatch(flag):
             yield from (each for each in [value, *rest[:1]] if _text(root / each))
 
@@ -99,7 +105,7 @@ def _package_scripts(args: Sequence[str], root: Path) -> str:
         return ""
 
 
-def _recipes(args: Sequence[str], root: Path) -> str:
+def _recipes(args: Sequence[str], root: Path) -> dict[str, str]:
     """Those of the targets named, or else of the first, and of what they depend on."""
     text = "\n".join(_text(root / name) for name in ("GNUmakefile", "makefile", "Makefile"))
     found = re.findall(r"(?m)^(\w[\w./-]*) *:(?!=)(.*)\n((?:\t.*\n?)*)", text + "\n")
@@ -107,10 +113,12 @@ def _recipes(args: Sequence[str], root: Path) -> str:
     targets = [each for each in args if each in rules] or list(rules)[:1]
     for target in targets:
         targets += [each for each in rules[target][0] if each in rules and each not in targets]
-    recipes = "\n".join(rules[target][1] for target in targets)
-    for name, value in re.findall(r"(?m)^(\w+) *[:?]?= *(.*)", text):
-        recipes = recipes.replace(f"$({name})", value)
-    return recipes
+    values = dict(re.findall(r"(?m)^(\w+) *[:?]?= *(.*)", text))
+    return {
+        target: re.sub(r"\$\((\w+)\)", lambda use: values.get(use[1], use[0]), rules[target][1])
+        for target in targets
+        if rules[target][1]
+    }
 
 
 def _text(path: Path) -> str:

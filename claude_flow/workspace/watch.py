@@ -163,7 +163,8 @@ class Watch:
     def _is_expected(self, name: str) -> bool:
         is_sealed = any(f"{name}/".startswith(f"{each}/") for each in self.sealed)
         is_output = name in self._outputs and name not in self._journal.record.edits
-        return is_sealed or is_output or private.is_internal(name)
+        is_built = self._protection.is_built(name)
+        return is_sealed or is_output or is_built or private.is_internal(name)
 
     def _planted(self, survey: Survey) -> Iterator[str]:
         """The files of new folders that git ignores, but that a program would obey."""

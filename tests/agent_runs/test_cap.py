@@ -5,13 +5,16 @@ import json
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openai.types.chat import ChatCompletionContentPartTextParam as TextPart
+from pydantic import TypeAdapter
 
 from claude_flow import AgentExecutor
-from claude_flow.executor.budget import BYTES_PER_TOKEN
 from claude_flow.testing import Response
+from tests.servers import Raw, serving, stream
 from tests.support import local_agent
 
 MODEL = "claude-haiku-4-5"  # $1 and $5 for a million tokens in and out.
+BYTES_PER_TOKEN = 3.5
 
 
 def look(page: int) -> str:
@@ -96,7 +99,7 @@ def test_a_large_prompt_that_is_in_the_cache_is_not_reserved_for_again(fake_agen
         lambda call: [turn(cacheWriteTokens=100_000)],
         lambda call: [text, turn(cacheReadTokens=100_000)],
     ]
-    result = run("x" * 400_000, tools=[look])
+    result = run("x" * 300_000, tools=[look])
     assert (result.success, result.cost) == (True, pytest.approx(0.2604))
 
 
@@ -137,3 +140,31 @@ def test_a_batchs_shared_start_is_cached_and_a_lone_runs_is_not(model, run, opti
     shared, own = model.requests[2].body["messages"][-1]["content"]
     assert (shared["text"].endswith("😀\n```"), "Row 2" in own["text"]) == (True, True)
     assert model.requests[2].system == model.requests[3].system
+
+
+def test_a_batchs_shared_start_is_marked_as_openais_sdk_spells_it(model):
+    options = {"agent": "coder", "provider": "openai", "model": "gpt-6.1-terra", "context": "Both"}
+    list(AgentExecutor().iter_many([options | {"task": f"Row {n}"} for n in range(2)], 1))
+    system, user = (each["content"][0] for each in model.requests[1].body["messages"])
+    for part in (system, user):
+        assert TypeAdapter(TextPart).validate_python(part)["prompt_cache_breakpoint"]
+
+
+def test_recent_claude_is_reserved_for_at_its_denser_tokens(model, run):
+    model.script(honest(16_000, bytes_per_token=2.5))
+    assert run("x" * 580_000).cost <= 0.5
+
+
+def test_an_error_in_a_stream_that_has_begun_counts(agentic_flow, run, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "dummy")
+    start = {"type": "message_start", "message": {"usage": {"input_tokens": 100_000}}}
+    with serving(Raw) as server:
+        server.reply = stream(start, {"type": "error", "error": {"type": "overloaded_error"}})
+        options = {"model": MODEL, "base_url": f"http://127.0.0.1:{server.server_port}"}
+        result = run("x" * 350_000, max_cost=0.15, retry_on_error=True, **options)
+    assert (result.error_kind, len(server.seen)) == ("cost_limit", 1)
+
+
+def test_ollamas_cloud_is_not_free(model, run):
+    result = run(provider="ollama", model="gpt-oss:120b-cloud")
+    assert (result.cost, "No price is known" in result.warnings[0]) == (None, True)

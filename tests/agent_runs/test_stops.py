@@ -110,6 +110,8 @@ def test_a_malformed_reply_runs_no_tool_and_is_asked_for_again(model, run, provi
     [
         ({}, "incomplete"),
         ({"finish_reason": "stop", "native_finish_reason": "MAX_TOKENS"}, "truncated"),
+        ({"finish_reason": "stop", "native_finish_reason": "max_output_tokens"}, "truncated"),
+        ({"finish_reason": "stop", "native_finish_reason": "network_error"}, "incomplete"),
     ],
 )
 def test_a_stream_that_closes_politely_is_not_enough(model, run, choice, kind):
@@ -117,6 +119,27 @@ def test_a_stream_that_closes_politely_is_not_enough(model, run, choice, kind):
         server.reply = stream({"choices": [{"delta": {"content": "Half"}, **choice}]}, "[DONE]")
         result = run(provider="openrouter", base_url=f"http://127.0.0.1:{server.server_port}")
     assert (result.error_kind, result.output) == (kind, "Half")
+
+
+@pytest.mark.parametrize(
+    ("error", "outcome"), [(None, ("Yes.", None)), ({"code": "bio_policy"}, ("Yes.", "refused"))]
+)
+def test_the_responses_apis_commentary_is_not_the_answer(model, run, error, outcome):
+    events = [
+        event
+        for phase, text in {"commentary": "I will look.", "final_answer": "Yes."}.items()
+        for event in (
+            {"type": "response.output_item.added", "item": {"type": "message", "phase": phase}},
+            {"type": "response.output_text.delta", "delta": text},
+        )
+    ]
+    status = "failed" if error else "completed"
+    end = {"type": f"response.{status}", "response": {"status": status, "error": error}}
+    with serving(Raw) as server:
+        server.reply = stream(*events, end)
+        url = f"http://127.0.0.1:{server.server_port}"
+        result = run(provider="openai", model="o3-pro", base_url=url)
+    assert (result.output, result.error_kind) == outcome
 
 
 def test_a_model_that_turns_out_to_think_is_given_room(model, run):

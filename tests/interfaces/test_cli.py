@@ -8,7 +8,6 @@ import sys
 import pytest
 
 from claude_flow.testing import Response
-from tests.support import local_agent
 
 MARKUP = "[bold]red[/bold] \x1b[31m\x1b]0;title\x07 \x9b2J"
 
@@ -48,7 +47,6 @@ def test_the_plans_five_usage_examples(model, shell, project):
     assert json.loads(shell("agent memory status --json"))["totalMemories"] == 3
 
     for agent, domain in {"security-auditor": "security", "database-architect": "database"}.items():
-        local_agent(project, agent)
         line = f'agent run {agent} "Audit authentication" --enable-memory --memory-domain {domain}'
         assert "Retrieved 0" in shell(line)
 
@@ -56,11 +54,12 @@ def test_the_plans_five_usage_examples(model, shell, project):
 def test_flags_reach_the_model_and_quiet_prints_the_answer_alone(model, cli):
     model.script(MARKUP)
     task = '--help "$HOME" is=odd'
-    flags = ["--model", "m", "--temperature", "0.5", "--max-tokens", "9", "--format", "markdown"]
+    flags = ["--model", name := "claude-haiku-4-5", "--temperature", "0.5", "--max-tokens", "9"]
+    flags += ["--format", "markdown"]
     done = cli("agent", "run", "coder", task, "-q", "--enable-memory", *flags)
     assert (done.stdout, done.stderr) == (MARKUP + "\n", "")
     [request] = model.requests
-    assert (request.prompt, request.body["model"], request.body["max_tokens"]) == (task, "m", 9)
+    assert (request.prompt, request.body["model"], request.body["max_tokens"]) == (task, name, 9)
 
 
 def test_a_task_from_stdin_and_json_before_the_subcommand(model, shell):

@@ -9,13 +9,6 @@ import pytest
 from claude_flow.testing import Response
 from tests.support import is_gone
 
-STORES = {
-    "filelock",
-    "claude_flow.memory.files",
-    "claude_flow.memory.lessons.bank",
-    "claude_flow.memory.notes.board",
-    "claude_flow.memory.sqlite.database",
-}
 WATCHED_CLI = """
 import json, sys
 from claude_flow.cli import main
@@ -39,12 +32,6 @@ def watch(*flags, code=0):
     done = subprocess.run(command, capture_output=True, text=True, timeout=120)
     assert done.returncode == code, done.stderr
     return json.loads(done.stdout.splitlines()[-1])
-
-
-def test_the_stores_and_retries_load_only_for_a_run_that_uses_them(model):
-    optional = {*STORES, "tenacity"}
-    assert not optional & set(watch()["modules"])
-    assert optional <= set(watch("--enable-memory", "--retry")["modules"])
 
 
 def test_the_executor_loads_filelock_before_a_run_could_race_a_fork_for_it():

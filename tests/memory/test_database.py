@@ -10,6 +10,7 @@ from filelock import FileLock, Timeout
 
 from claude_flow import MemoryStore, ReasoningBank, StoreError, export_memory, import_memory
 from claude_flow.memory.lessons.tables import LESSONS
+from claude_flow.memory.sqlite import connection
 from claude_flow.memory.sqlite.database import Database
 from tests.support import ROOT, fill, python, query
 
@@ -91,7 +92,7 @@ def test_the_file_and_its_side_files_are_private(bank):
     finally:
         os.umask(previous)
     modes = {file.name: file.stat().st_mode & 0o777 for file in bank.path.parent.iterdir()}
-    assert modes == {f"memory.db{end}": 0o600 for end in ("", "-wal", "-shm", "-lock")}
+    assert (len(modes), set(modes.values())) == (5, {0o600})
 
 
 @pytest.mark.parametrize(
@@ -201,3 +202,22 @@ def test_a_format_3_file_and_an_export_of_version_2_hold_the_same(project):
         assert MemoryStore(path).search("note")[0].metadata == {"size": 1}
         export_memory("out", path)
         assert (project / "out").read_text().count('"kind": "deletion"') == 1
+
+
+def test_an_old_sqlite_is_named(monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
+    with pytest.raises(StoreError, match=r"3\.32"):
+        ReasoningBank().stats()
+
+
+def test_statements_work_without_numbered_places_as_early_python_3_12_needs(monkeypatch, bank):
+    monkeypatch.setattr(connection, "_WARNS_OF_NUMBERED_PLACES", True)
+    with closing(sqlite3.connect(":memory:")) as empty:
+        assert connection.Sql(empty)("SELECT ?2, '?1', ?1, ?", 1, 2, 3).fetchone() == (
+            2,
+            "?1",
+            1,
+            3,
+        )
+    bank.add_rule("Name tables in the plural.")
+    assert [rule.text for rule in bank.rules()] == ["Name tables in the plural."]

@@ -55,8 +55,10 @@ def test_no_byte_of_it_is_left_and_the_rest_is_whole(leaked, bank, notes, cli, r
     assert stored_bytes(bank.path).count(WORD.encode()) == before > 5
     assert all(preview[kind] for kind in ("lessons", "rules", "notes", "runs"))
 
-    done = json.loads(cli("agent", "memory", "erase", "-", "--json", stdin=WORD + "\n").stdout)
-    assert done == preview | {"dryRun": False}
+    done = json.loads(
+        cli("agent", "memory", "erase", "-", "--yes", "--json", stdin=WORD + "\n").stdout
+    )
+    assert done == preview | {"dryRun": False, "titles": {}}
     assert WORD.encode() not in stored_bytes(bank.path).lower()
     assert query(bank.path, "PRAGMA integrity_check") == [("ok",)]
     assert bank.retrieve("Seed 7")[0].id == "row7"
@@ -72,7 +74,7 @@ def test_any_text_is_found_as_text(bank, notes, text):
     bank.add("Task", json.dumps({"answer": text}))
     notes.write("a", "Note", metadata={"value": int(text) if text.isdigit() else [text]})
     kept = bank.add("Task", "Has 1000 other words")
-    done = bank.erase(text)
+    done = bank.erase(text, force=True)
     assert (len(done.lessons), len(done.notes), [each.id for each in bank.list()]) == (2, 1, [kept])
 
 

@@ -95,10 +95,11 @@ def test_no_learning_reads_but_writes_no_lesson_and_off_does_neither(fake_agent,
     assert (fake_agent.prompts[-1], stored_bytes(bank.path)) == (TASK, before)
 
 
-def test_a_domain_is_isolated_and_no_domain_sees_all(learn):
+def test_a_domain_is_isolated_even_from_a_run_with_none(learn):
     learn(memory_domain="api")
     assert learn(memory_domain="web", memory_learning=False).memories_retrieved == 0
-    assert learn(memory_learning=False).memories_retrieved == 1
+    assert learn(memory_learning=False).memories_retrieved == 0
+    assert learn(memory_domain="api", memory_learning=False).memories_retrieved == 1
 
 
 def test_a_broken_database_is_a_warning_on_a_run_and_an_error_when_called(learn, bank, caplog):

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claude_flow import MemoryStore, ReasoningBank, StoreError
+from claude_flow import MemoryStore, ReasoningBank
 from claude_flow.memory.search.text import words
 from tests.support import query, stored_bytes
 
@@ -102,10 +102,10 @@ class TestBorrowedConnection:
             assert notes.list() == []
 
 
-def test_another_programs_memory_table_is_untouched_and_lessons_still_work():
+def test_another_programs_memory_table_is_untouched_and_ours_still_work():
     query("theirs.db", "CREATE TABLE memory AS SELECT 'theirs' AS value")
-    with pytest.raises(StoreError, match="another program"):
-        MemoryStore("theirs.db").write("a", "Note")
+    MemoryStore("theirs.db").write("a", "Note")
+    assert MemoryStore("theirs.db").search("note")
     assert ReasoningBank("theirs.db").add("Task", "Advice")
     assert query("theirs.db", "SELECT * FROM memory") == [("theirs",)]
 
@@ -226,12 +226,11 @@ class TestInTheLoop:
         assert run("Fix upload retries", enable_memory=True).notes_used[0] == later
         assert "from a, 2999-01-01" in fake_agent.prompts[0]
 
-    def test_a_domain_sees_its_own_notes_only(self, fake_agent, run, notes):
+    def test_a_domain_sees_its_own_notes_and_those_with_none(self, fake_agent, run, notes):
         ids = [notes.write("a", f"Upload retries, {d}", domain=d) for d in ("api", "web", None)]
-        assert (
-            run("Fix upload retries", enable_memory=True, memory_domain="api").notes_used == ids[:1]
-        )
-        assert sorted(run("Fix upload retries", enable_memory=True).notes_used) == ids
+        used = run("Fix upload retries", enable_memory=True, memory_domain="api").notes_used
+        assert sorted(used) == [ids[0], ids[2]]
+        assert run("Fix upload retries", enable_memory=True).notes_used == ids[2:]
 
     def test_nothing_is_recalled_twice(self, fake_agent, run, notes, bank):
         bank.add("Fix upload retries", "Upload retries need a fresh token.")

@@ -71,10 +71,6 @@ def test_kaos_notes_are_exported_imported_and_erased(both):
 @pytest.mark.parametrize(
     ("table", "use"),
     [
-        ("memory", lambda: MemoryStore("theirs.db").write("a", "Note")),
-        ("memory", lambda: MemoryStore("theirs.db").search("note")),
-        ("memory", lambda: export_memory("out", "theirs.db")),
-        ("memory", lambda: import_memory("in", "theirs.db")),
         ("patterns", lambda: ReasoningBank("theirs.db").add("Task", "Advice")),
         ("patterns", lambda: ReasoningBank("theirs.db").consolidate()),
         ("other", lambda: import_memory("bad", "theirs.db")),

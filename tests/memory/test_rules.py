@@ -80,10 +80,10 @@ def test_past_the_budget_the_relevant_rules_are_sent(fake_agent, learn, bank):
     assert result.warnings == []
 
 
-def test_an_always_rule_that_is_left_out_is_a_warning(learn, bank):
+def test_long_standing_rules_are_all_sent(learn, bank):
     for letter in "abc":
         bank.add_rule(f"{letter} " * 1200)
-    assert "1 always-rules were left out" in learn("Hi").warnings[0]
+    assert len(learn("Hi").rules_used) == 3
 
 
 def test_a_rule_cannot_pass_for_the_task(fake_agent, learn, bank):

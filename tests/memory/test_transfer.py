@@ -17,12 +17,12 @@ def exported(bank, notes, project):
     bank.consolidate()
     notes.write("a", "Café\r\nsecond line", "skill", "key", {"n": [1, None]}, domain="api")
     notes.write("b", "ada@example.org", scrub=False)
-    assert export_memory("out.jsonl") == {"lessons": 2, "notes": 2}
+    assert export_memory("out.jsonl", unscrubbed=True) == {"lessons": 2, "notes": 2}
     return project / "out.jsonl"
 
 
 def again(database):
-    export_memory("again.jsonl", database)
+    export_memory("again.jsonl", database, unscrubbed=True)
     return Path("again.jsonl").read_bytes()
 
 
@@ -166,3 +166,10 @@ def test_any_text_survives_a_round_trip(task, content, metadata):
     assert json.dumps(MemoryStore(target).get(1).to_dict()) == json.dumps(
         MemoryStore(source).get(1).to_dict()
     )
+
+
+def test_a_mistyped_domain_does_not_empty_an_earlier_export(exported):
+    before = exported.read_bytes()
+    with pytest.raises(InvalidInputError, match="Nothing matches"):
+        export_memory(exported, domain="apl")
+    assert exported.read_bytes() == before

@@ -232,9 +232,9 @@ def test_a_restore_during_a_push_loses_nothing(team, alice, bob, monkeypatch):
 def test_a_newer_event_is_read_after_an_upgrade(team, alice, bob, monkeypatch):
     alice.add("Task", "Advice")
     alice.sync(team)
-    ask(team, "UPDATE claude_flow_events SET format = format + 1")
+    ask(team, "UPDATE claude_flow_events SET format = 99")
     assert "newer release" in bob.sync(team).warnings[0]
-    monkeypatch.setattr(lines, "FORMAT", lines.FORMAT + 1)
+    monkeypatch.setattr(lines, "NEWEST_EVENT_FORMAT", 99)
     assert bob.sync(team).pulled == 1
 
 

@@ -168,6 +168,41 @@ def test_an_exit_code_of_0_is_not_enough_for_pytest(work, repo, step, said):
     )
 
 
+@pytest.mark.parametrize(
+    ("body", "verified"), [("__import__('pytest').skip()", False), ("5", True)]
+)
+def test_after_an_import_error_only_the_tests_own_skips_are_excused(work, repo, body, verified):
+    more = "def test_other(): pass\ndef test_later(): __import__('pytest').skip()\n"
+    commit(repo, {"calc.py": "", "test_calc.py": TEST + more})
+    assert work(write("calc.py", f"add = lambda a, b: {body}"), verify=PYTEST).verified is verified
+
+
+def test_npm_test_is_not_passed_by_an_early_exit(work, repo):
+    test = "require('node:assert').equal(require('./calc')(2, 3), 5);"
+    package = json.dumps({"scripts": {"test": "node a.test.js"}})
+    code = "module.exports = (a, b) => a - b;"
+    commit(repo, {"package.json": package, "a.test.js": test, "calc.js": code})
+    result = work(write("calc.js", "process.exit(0);"), verify="npm test")
+    assert (result.error_kind, "now exits with 0" in result.error) == ("verification", True)
+    assert "sandbox" not in result.error
+    assert work(edit("calc.js", "-", "+"), verify="npm test").verified
+
+
+def test_makes_targets_and_the_failing_assertion_are_protected(work, repo):
+    rules = "test: prove\n\tpython prove\nprove: sums.txt calc.py\n\tcat calc.py sums.txt > prove\n"
+    commit(repo, {"Makefile": rules, "sums.txt": "import sums\n"})
+    commit(repo, {"sums.py": "from calc import add\nassert add(2, 3) == 5\n"})
+    steps = write("test"), edit("sums.py", "== 5", "== -1"), edit("sums.py", "assert", "# assert")
+    result = work(*steps, FIX, verify="make test")
+    assert ([call.error for call in result.tool_calls], result.verified) == ([1, 1, 1, 0], True)
+
+
+def test_what_make_could_not_build_at_first_is_no_tampering(work, repo):
+    rules = "test: prove\n\t./prove\nprove:\n\tpytest -q && cp /bin/true prove\n"
+    commit(repo, {"Makefile": rules})
+    assert work(FIX, verify="make test").verified
+
+
 @pytest.mark.parametrize("sandbox", [True, False])
 @pytest.mark.parametrize(
     "code",

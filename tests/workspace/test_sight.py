@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from claude_flow.executor.forgetting import without_old_results
 from tests.workspace.projects import LIST, PYTEST, commit, edit, git, read, save, search, write
 
 KEY = "-----BEGIN OPENSSH PRIVATE KEY-----\nhidden\n"
@@ -174,3 +175,16 @@ def test_old_results_are_not_paid_for_on_every_turn(work, model, repo):
     result = work(*(read(str(n)) for n in range(20)))
     assert max(len(json.dumps(request.body)) for request in model.requests) < 50_000
     assert model.requests[-1].tool_results[-3:] == [call.result for call in result.tool_calls[-3:]]
+
+
+def test_old_results_are_dropped(work, model, repo):
+    save(repo, {"long.txt": "word\n" * 2000})
+    work(*[read("long.txt")] * 6)
+    results = model.requests[-1].tool_results
+    assert ["was dropped" in each for each in (results[0], results[-1])] == [True, False]
+
+
+def test_but_not_from_under_thoughts_that_claude_has_signed():
+    thought = {"role": "assistant", "turn": {"content": [{"type": "thinking", "signature": "x"}]}}
+    result = {"role": "user", "results": [{"name": "read_file", "content": "word " * 9000}]}
+    assert without_old_results([thought, result] * 6, ["read_file"]) == [thought, result] * 6

@@ -4,6 +4,7 @@ import errno
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -102,13 +103,30 @@ def test_undo_puts_back_the_last_run_but_not_what_the_user_changed_since(work, c
     work()
     save(repo, {"new.py": "Mine."})
     done = cli("agent", "undo", "--workspace", repo, code=1)
-    assert ("Put back calc.py" in done.stdout, "new.py was not put back" in done.stderr) == (
+    assert ("change to calc.py" in done.stdout, "new.py was not put back" in done.stderr) == (
         True,
         True,
     )
     assert cli("agent", "undo", "--workspace", repo).stdout == "Nothing to undo.\n"
     kept = {name: (repo / name).read_text() for name in ("calc.py", "new.py", "first.py")}
     assert kept == {"calc.py": CODE, "new.py": "Mine.", "first.py": "x = 1\n"}
+
+
+def test_undo_finds_the_run_from_a_subfolder(work, repo):
+    commit(repo, {"sub/a": ""})
+    work(FIX)
+    assert undo(repo / "sub").restored == ["calc.py"]
+
+
+def test_what_the_user_committed_after_a_kill_is_theirs(model, work, repo, monkeypatch):
+    model.script(Response(tool_calls=[FIX, write("half.py")]), HANG)
+    with start(repo) as killed:
+        eventually(lambda: len(model.requests) == 2)
+        killed.kill()
+    monkeypatch.setenv("GIT_COMMITTER_DATE", f"@{int(time.time()) + 2} +0000")
+    git(repo, "commit", "-qam", "Keep the fix")
+    assert "half.py" in work().warnings[0]
+    assert git(repo, "status", "--porcelain") == ""
 
 
 KILLED_AT_A_STEP = """

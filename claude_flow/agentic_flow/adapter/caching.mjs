@@ -1,19 +1,27 @@
-// Marking what Claude's prompt cache is to keep. The other providers cache a repeated start unasked.
+// Marking what a prompt cache is to keep, for the models that do not cache a repeated start unasked.
 
-const MARK = { cache_control: { type: 'ephemeral' } };
+const CLAUDE = { cache_control: { type: 'ephemeral' } };
+export const OPENAI = { prompt_cache_breakpoint: { mode: 'explicit' } };
 
 /** The content, with the cache reaching to its end. */
-export function cached(content) {
+export function cached(content, mark = CLAUDE) {
   const blocks = typeof content === 'string' ? [{ type: 'text', text: content }] : content;
-  return blocks.with(-1, { ...blocks.at(-1), ...MARK });
+  return blocks.with(-1, { ...blocks.at(-1), ...mark });
 }
 
 /** A tool loop's next turn repeats all this one. A batch's next item repeats only `sharedStart`. */
-export function cachedMessages(messages, { tools, sharedStart }) {
+export function cachedMessages(messages, { tools, sharedStart }, mark = CLAUDE) {
   const last = messages.at(-1);
-  if (tools) return messages.with(-1, { ...last, content: cached(last.content) });
+  if (tools) return messages.with(-1, { ...last, content: cached(last.content, mark) });
   if (!sharedStart || messages.length > 1) return messages;
   const letters = [...last.content];
   const rest = { type: 'text', text: letters.slice(sharedStart).join('') };
-  return [{ ...last, content: [...cached(letters.slice(0, sharedStart).join('')), rest] }];
+  return [{ ...last, content: [...cached(letters.slice(0, sharedStart).join(''), mark), rest] }];
+}
+
+/** The same for the chat format, where the system prompt is the first message. */
+export function cachedChat(messages, request, mark = CLAUDE) {
+  const system = messages.slice(0, messages[0].role === 'system' ? 1 : 0);
+  const start = system.map((each) => (request.inBatch ? { ...each, content: cached(each.content, mark) } : each));
+  return [...start, ...cachedMessages(messages.slice(system.length), request, mark)];
 }

@@ -10,13 +10,14 @@ const KIND_OF_STATUS = {
 const STATUS_OF_NAME = {
   invalid_request_error: 400, authentication_error: 401, billing_error: 402, permission_error: 403,
   not_found_error: 404, request_too_large: 413, rate_limit_error: 429, rate_limit_exceeded: 429,
-  insufficient_quota: 429, overloaded_error: 529,
+  insufficient_quota: 429, overloaded_error: 529, invalid_prompt: 400, data_residency_mismatch: 400,
+  bio_policy: 400, misalignment_policy_violation: 400,
 };
 // Causes that share a status with others, and are told apart by what the error says.
 const CAUSES = [
   { statuses: [400, 429], kind: 'billing', says: /spend_limit|usage limits|credit balance|insufficient_quota|billing_hard_limit/i },
   { statuses: [429], kind: 'billing', says: /quotaId\W+\w*PerDay|free-models-per-day/ },
-  { statuses: [400, 403], kind: 'refused', says: /flagged|moderation|content_(policy|filter)/i },
+  { statuses: [400, 403], kind: 'refused', says: /flagged|moderation|content_(policy|filter)|bio_policy|policy_violation/i },
   { statuses: [400], kind: 'auth', says: /API key/i },
   { statuses: [400, 500, 502], kind: 'too_large', says: /(?<!took |taking )too long|context.(length|window|size)|token count/i },
 ];

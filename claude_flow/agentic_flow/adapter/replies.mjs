@@ -3,7 +3,7 @@
 // Each is a function of one event and the reply so far. It returns the event's text, and notes on
 // `reply` the usage, why the model stopped and whether it `thought`. It sets `reply.closed` when
 // nothing more can follow. `inputTokens` includes the tokens that a cache served or stored.
-import { stop } from './stops.mjs';
+import { badStop, stop } from './stops.mjs';
 
 function anthropic(event, reply) {
   const usage = event.usage ?? event.message?.usage;
@@ -43,10 +43,10 @@ function openai({ usage, choices }, reply) {
   reply.thought ||= Boolean(reasoning || thoughts || usage?.completion_tokens_details?.reasoning_tokens);
   if (refusal) reply.refusal = (reply.refusal ?? '') + refusal;
   // OpenRouter also passes on the vendor's own reason, and may have called a bad one `stop`.
-  const vendors = native ? ['anthropic', 'gemini'].map((dialect) => stop(dialect, native)) : [];
-  const bad = vendors.find(({ meaning }) => ['truncated', 'malformed', 'refused'].includes(meaning));
-  if (bad) reply.stop = bad;
-  else if (error || reason === 'error') reply.error ??= error ?? { message: 'the model stopped with an error' };
+  const bad = native && badStop(native);
+  const failed = error || reason === 'error';
+  if (bad && !(failed && bad.meaning === 'incomplete')) reply.stop = bad;
+  else if (failed) reply.error ??= error ?? { message: 'the model stopped with an error' };
   else if (reason) reply.stop = stop('openai', reason);
   // Some servers send a list of parts, with the model's thinking among them.
   return Array.isArray(content) ? content.map((part) => part.text ?? '').join('') : content ?? '';
@@ -72,15 +72,18 @@ function responses(event, reply) {
   const isWhole = event.object === 'response'; // From a server that does not stream.
   if (type === 'error') reply.error ??= event;
   if (type === 'response.refusal.delta') reply.refusal = (reply.refusal ?? '') + delta;
-  if (!isWhole && !/^response\.(completed|incomplete|failed)$/.test(type)) return type === 'response.output_text.delta' ? delta : '';
+  // Commentary is what the model says on its way to the answer.
+  if (type === 'response.output_item.added') reply.phase = event.item?.phase;
+  if (type === 'response.output_text.delta') return reply.phase === 'commentary' ? '' : delta;
+  if (!isWhole && !/^response\.(completed|incomplete|failed)$/.test(type)) return '';
 
   const { usage, status, incomplete_details: details, error, output } = isWhole ? event : event.response;
   const { cached_tokens: cacheReadTokens, cache_write_tokens: cacheWriteTokens } = usage?.input_tokens_details ?? {};
   reply.usage = { inputTokens: usage?.input_tokens, outputTokens: usage?.output_tokens, cacheReadTokens, cacheWriteTokens };
   reply.thought = Boolean(usage?.output_tokens_details?.reasoning_tokens);
   Object.assign(reply, { stop: stop('responses', details?.reason ?? status), error: error ?? undefined, closed: true });
-  const parts = isWhole ? output.filter((item) => item.type === 'message').flatMap((item) => item.content) : [];
-  return parts.map((part) => part.text ?? '').join('');
+  const said = isWhole ? output.filter((item) => item.type === 'message' && item.phase !== 'commentary') : [];
+  return said.flatMap((item) => item.content).map((part) => part.text ?? '').join('');
 }
 
 function ollama({ message, done, done_reason: reason, prompt_eval_count: inputTokens, eval_count: outputTokens }, reply) {

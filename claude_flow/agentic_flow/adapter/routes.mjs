@@ -1,6 +1,6 @@
 // For each provider: the dialect of its reply, and its URL, credentials and body, given a request in Anthropic's format.
 // The bodies come from agentic-flow's translators, less the instructions that those add to a prompt.
-import { cached, cachedMessages } from './caching.mjs';
+import { OPENAI, cached, cachedChat, cachedMessages } from './caching.mjs';
 import { ollamaBody, seemsCut, tooLittleContext } from './ollama.mjs';
 import { Failure } from './protocol.mjs';
 import { responsesBody } from './responses.mjs';
@@ -95,6 +95,7 @@ const openai = {
     const headers = { ...bearer(key), 'openai-organization': organization, 'openai-project': project };
     const chat = await chatCompletion(body, request, { dialect, enforcesSchema: isOpenAI || request.reasoning || !request.tools });
     if (request.responses) return { dialect, url, headers, body: responsesBody(chat) };
+    if (request.marksCache) chat.messages = cachedChat(chat.messages, { ...request, tools: undefined }, OPENAI);
     // Reasoning models refuse `max_tokens`, and some local servers know no other name for it.
     const { max_tokens: limit, ...rest } = chat;
     const limitName = isOpenAI || request.reasoning ? 'max_completion_tokens' : 'max_tokens';
@@ -107,11 +108,7 @@ const openrouter = {
     const headers = bearer(credential(variables, 'OPENROUTER_API_KEY') ?? missing('OPENROUTER_API_KEY'));
     const url = endpoint(variables, 'ANTHROPIC_PROXY_BASE_URL', (path) => `${path}/chat/completions`);
     const body = await chatCompletion(asked, request);
-    if (/anthropic\/|^claude-/.test(asked.model)) {
-      const system = body.messages.splice(0, asked.system ? 1 : 0);
-      const start = system.map((each) => (request.inBatch ? { ...each, content: cached(each.content) } : each));
-      body.messages = [...start, ...cachedMessages(body.messages, request)];
-    }
+    if (/anthropic\/|^claude-/.test(asked.model)) body.messages = cachedChat(body.messages, request);
     return { dialect: 'openai', url, headers, body };
   },
 };

@@ -44,20 +44,21 @@ class Affected(Model):
     if TYPE_CHECKING:  # `Model` answers to these names at run time.
         dryRun = dry_run
 
-    @staticmethod
-    def id_of(sql: Sql, entry: Entry) -> str | int:
-        return (note_store.id_of(sql, entry.id or "") if entry.kind == "note" else entry.id) or 0
-
-    def add(self, sql: Sql, entry: Entry, record: dict[str, Any]) -> None:
-        data = record.get("data", {})
-        kind = "rule" if data.get("kind") == "rule" else entry.kind
-        self[f"{kind}s"].append(name := self.id_of(sql, entry))
-        title = data.get("title") or record.get("query") or record.get("content") or ""
-        self.titles[f"{kind} {name}"] = headline(str(title))
-
 
 class Erasure(Affected):
     """What an erasure removed. `warnings` says where the text may remain."""
+
+
+def id_of(sql: Sql, entry: Entry) -> str | int:
+    return (note_store.id_of(sql, entry.id or "") if entry.kind == "note" else entry.id) or 0
+
+
+def enter(report: Affected, sql: Sql, entry: Entry, record: dict[str, Any]) -> None:
+    data = record.get("data", {})
+    kind = "rule" if data.get("kind") == "rule" else entry.kind
+    report[f"{kind}s"].append(name := id_of(sql, entry))
+    title = data.get("title") or record.get("query") or record.get("content") or ""
+    report.titles[f"{kind} {name}"] = headline(str(title))
 
 
 def refuse_if_short(text: str) -> None:
@@ -108,7 +109,7 @@ def _find(
                 return list(keys), total
             for entry, record in holding(sql, page, holds):
                 if entry.key not in keys:
-                    report.add(sql, entry, record)
+                    enter(report, sql, entry, record)
                     keys[entry.key] = None
         total += sum(entry.kind != "count" and entry.id is not None for entry in page)
         seq = page[-1].seq or 0

@@ -11,7 +11,7 @@ from claude_flow.errors import InvalidInputError
 from claude_flow.memory.changes import ledger, lines, merging, records
 from claude_flow.memory.changes.ledger import Entry
 from claude_flow.memory.changes.version import after
-from claude_flow.memory.erasure.erasing import Affected
+from claude_flow.memory.erasure.erasing import Affected, enter, id_of
 from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.notes.tables import NOTES
 from claude_flow.memory.sqlite import backup
@@ -31,7 +31,7 @@ def revive(database: Database, file: Path, ids: Collection[str]) -> Affected:
             deleted = _deletion_of(sql, entry)
             if not (deleted and (record := records.read(then, entry))):
                 continue
-            name = str(Affected.id_of(then, entry))
+            name = str(id_of(then, entry))
             if ids and name not in ids:
                 continue
             unmet.discard(name)
@@ -39,7 +39,7 @@ def revive(database: Database, file: Path, ids: Collection[str]) -> Affected:
             entry.version = entry.version._replace(life=deleted.version.life + 1, edited=now)
             line = lines.parse(lines.write(entry, record), scrubbing=False)
             merging.merge(sql, line, merging.Source())
-            report.add(then, entry, record)
+            enter(report, then, entry, record)
         if unmet:
             raise InvalidInputError(
                 f"{file} holds no record {min(unmet)} that has been forgotten or erased here. "

@@ -5,7 +5,9 @@ each writer notes in the lock file which database its log is for.
 """
 
 import logging
+import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from filelock import BaseFileLock, FileLock
@@ -30,7 +32,7 @@ def prepare_folder(database: Path) -> None:
         return
     with suppress(OSError):  # It has its own already, or the folder is another user's.
         folder.chmod(0o700)
-        with (folder / ".gitignore").open("x") as file:
+        with open(folder / ".gitignore", "x", opener=partial(os.open, mode=0o600)) as file:
             file.write("*\n")
 
 

@@ -80,6 +80,10 @@ def export_memory(
                 if line is not _WITHHELD:
                     out.write(json.dumps(line, ensure_ascii=False) + "\n")
                 counts["rule" if line.get("data", {}).get("kind") == "rule" else line["kind"]] += 1
+            if not counts and (domain or kind) and path.exists() and not force:
+                raise InvalidInputError(
+                    f"Nothing matches, so {path} was left as it is. --force empties it."
+                )
     except OSError as error:
         raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
     finally:
