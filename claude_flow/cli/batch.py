@@ -56,7 +56,8 @@ def batch(
     if not (total := sum(1 for _ in items())):
         raise InvalidInputError(f"{file} holds no tasks.")
     install_for(memory_backend)
-    runs, counts, errors = executor.batch(concurrency, max_cost, out), Counter[str](), {}
+    runs = executor.batch(concurrency, max_cost, out)
+    counts, errors = Counter[str](), dict[str, str]()
     resumed = 0
     with terminal.Progress() as progress, closing(runs.results(items(), items())) as results:
         progress.start(f"Running {flags['agent']}", total)
