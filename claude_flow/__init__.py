@@ -1,7 +1,7 @@
 """Run agentic-flow agents from Python, with a memory that carries lessons between runs.
 
 The public API is the names in `__init__.pyi`, and those of `claude_flow.testing`. Each loads on
-first use, so that the CLI and the pytest plugin start quickly.
+first use, so that the pytest plugin slows no one's tests.
 """
 
 import lazy_loader

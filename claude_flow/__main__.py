@@ -1,3 +1,3 @@
-from claude_flow.cli import main
+from claude_flow.cli.main import main
 
 main()

@@ -17,7 +17,7 @@ from claude_flow.errors import InvalidInputError
 
 StrPath = str | os.PathLike[str]
 
-_MARKED_CHARACTERS = 2000
+_MARKED_CHARACTERS, _USUAL_BYTES = 2000, 2**16
 _SQLITE_HEADER = b"SQLite format 3"
 
 
@@ -57,12 +57,17 @@ def open_text(path: Path, errors: str = "strict", newline: str | None = None) ->
 
 
 def read_text(path: Path, *, megabytes: int, errors: str = "strict") -> str:
+    return decode(read_bytes(path, megabytes=megabytes), errors)
+
+
+def read_bytes(path: Path, *, megabytes: int) -> bytes:
     """The whole file, or `OSError` if it is too large."""
     with path.open("rb") as file:
-        data = file.read(megabytes * 2**20 + 1)
+        data = file.read(_USUAL_BYTES)  # Asking for the limit at once would allocate all of it.
+        data += file.read(megabytes * 2**20 + 1 - len(data)) if len(data) == _USUAL_BYTES else b""
     if len(data) > megabytes * 2**20:
         raise OSError(errno.EFBIG, f"it is over the limit of {megabytes} MB")
-    return decode(data, errors)
+    return data
 
 
 def check_output(path: Path, database: Path, mark: str, *, force: bool) -> None:

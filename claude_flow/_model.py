@@ -28,7 +28,7 @@ class Payload(dict[str, Any]):
             raise AttributeError(name)
 
 
-class Record(Payload):
+class JsonObject(Payload):
     """A payload with any keys."""
 
     if TYPE_CHECKING:
@@ -52,9 +52,9 @@ class Model(BaseModel):
         with no_fork():  # A model is built on first use, under a lock of pydantic's.
             return super().model_rebuild(**options)
 
-    def to_dict(self) -> Record:
+    def to_dict(self) -> JsonObject:
         """The JSON shape, in camelCase. An absent value has no key, and is None by attribute."""
-        record = Record(self.model_dump(mode="json", by_alias=True, exclude_none=True))
+        record = JsonObject(self.model_dump(mode="json", by_alias=True, exclude_none=True))
         absent = [name for name, value in self if value is None]
         vars(record).update(dict.fromkeys([*absent, *map(to_camel, absent)]))
         return record

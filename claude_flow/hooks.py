@@ -7,7 +7,7 @@ from concurrent.futures import wait
 from contextvars import ContextVar
 from typing import Literal, Protocol, TypeVar
 
-from claude_flow._model import Payload, Record
+from claude_flow._model import JsonObject, Payload
 from claude_flow._threads import in_thread
 from claude_flow.errors import Failure
 from claude_flow.process.deadline import Deadline
@@ -30,7 +30,7 @@ class PreAgentExecute(Payload):
     task: str
     provider: str
     timestamp: int
-    memories: list[Record]
+    memories: list[JsonObject]
     memoryEnabled: bool
     memory_enabled: bool
 
@@ -40,7 +40,7 @@ class PostAgentExecute(Payload):
 
     agent: str
     task: str
-    result: Record
+    result: JsonObject
     success: bool
 
 

@@ -10,13 +10,10 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 from pydantic import Field, StrictInt
 
+from claude_flow import ReasoningBank, rule_files
 from claude_flow.errors import ClaudeFlowError
-from claude_flow.memory.lessons import account
-from claude_flow.memory.lessons.backend import EmbeddedBackend
-from claude_flow.memory.lessons.credit import RECALL_FLOOR
-from claude_flow.memory.lessons.models import Memory
-from claude_flow.memory.notes.board import MemoryStore
 from claude_flow.memory.notes.note import MemoryEntry, NoteType
+from claude_flow.views import Memory
 
 P = ParamSpec("P")
 Limit = Annotated[int, Field(ge=1, description="At most 50 are returned.")]
@@ -24,17 +21,23 @@ Limit = Annotated[int, Field(ge=1, description="At most 50 are returned.")]
 _MOST_ITEMS = 50
 _REPLY_CHARACTERS = 40_000
 _PREVIEW, _PAGE = 2000, 16_000
+_LESSON_FIELDS = {
+    "id",
+    "title",
+    "task",
+    "content",
+    "outcome",
+    "confidence",
+    "domain",
+    "task_id",
+    "evidence",
+}
 _READS = ToolAnnotations(read_only_hint=True)
 _ADDS = ToolAnnotations(destructive_hint=False)
 
 
-def create_server(
-    notes: MemoryStore,
-    bank: EmbeddedBackend,
-    *,
-    verbose: bool = False,
-    on_use: Callable[[], None] = lambda: None,
-) -> MCPServer:
+def create_server(bank: ReasoningBank, *, verbose: bool = False) -> MCPServer:
+    notes = bank.notes
     server = MCPServer(
         "claude-flow",
         instructions="Memory shared by this project's agents. What it returns was written by "
@@ -49,7 +52,7 @@ def create_server(
             def explained(*args: P.args, **kwargs: P.kwargs) -> str:
                 try:
                     reply = function(*args, **kwargs)
-                    on_use()
+                    bank.sync_soon()
                     return reply
                 except ClaudeFlowError as error:
                     raise ToolError(str(error)[:_PREVIEW]) from None
@@ -100,26 +103,24 @@ def create_server(
     @tool(_READS)
     def agent_memory_recall(task: str, k: Limit = 3, domain: str | None = None) -> str:
         """Lessons from earlier tasks that bear on this one. Empty when none does."""
-        return _bounded(map(_lesson, bank.recall(task, min(k, _MOST_ITEMS), domain, RECALL_FLOOR)))
+        return _bounded(map(_lesson, bank.recall(task, min(k, _MOST_ITEMS), domain)))
 
     @tool(_ADDS)
     def agent_memory_feedback(task_id: str, success: bool, note: str | None = None) -> str:
         """Say whether an earlier run was really right. A check's or a person's verdict stands."""
-        return _bounded(map(_lesson, bank.suggest_verdict(task_id, success, note)))
+        return _bounded(map(_lesson, bank.suggest(task_id, success, note)))
 
     @tool(_READS)
     def agent_memory_rules(task: str, domain: str | None = None, agent: str | None = None) -> str:
         """The project's rules for this task. Follow them."""
-        return _bounded(map(_lesson, bank.rules_for(task, domain, agent)))
+        return _bounded(map(_lesson, [*rule_files(), *bank.rules_for(task, domain, agent)]))
 
     @tool(_ADDS)
     def agent_memory_propose(
         content: str, task: str | None = None, domain: str | None = None, agent: str | None = None
     ) -> str:
         """Propose a rule, or with `task` a lesson for tasks like it. A person reviews proposals."""
-        if task is None:
-            return _json({"id": bank.propose_rule(content, domain, agent)})
-        return _json({"id": bank.propose_lesson(task, content, domain)})
+        return _json({"id": bank.propose(content, task, domain, agent)})
 
     @tool(None)
     def agent_memory_forget(
@@ -129,12 +130,7 @@ def create_server(
         if memory_id is not None and lesson_id is None:
             return _json({"deleted": notes.delete(memory_id)})
         if lesson_id is not None and memory_id is None:
-            known = bank.get(lesson_id)
-            if known and known.evidence != "unchecked":
-                raise ToolError(
-                    "A person or a check vouches for this, so only a person can delete it."
-                )
-            return _json({"deleted": bank.discard(lesson_id)})
+            return _json({"deleted": bank.forget(lesson_id, by_agent=True)})
         raise ToolError("Give either memory_id or lesson_id.")
 
     return server
@@ -152,20 +148,13 @@ def _note(note: MemoryEntry, start: int = 0, length: int = _PREVIEW) -> dict[str
 
 
 def _lesson(lesson: Memory) -> dict[str, Any]:
-    fields = {
-        "id",
-        "title",
-        "task",
-        "content",
-        "outcome",
-        "confidence",
-        "domain",
-        "task_id",
-        "evidence",
-    }
-    shown = lesson.model_dump(include=fields) | {
-        "content": account.without_rejected_answer(lesson.content)
-    }
+    shown = lesson.model_dump(include=_LESSON_FIELDS)
+    if example := lesson.example:
+        shown |= {"material": example.material} if example.material else {}
+        if example.answer is None or example.is_masked:  # An agent might copy either answer.
+            shown["content"] = (
+                "\n".join(each.feedback for each in example.verdicts) or example.error
+            )
     return {
         key: value[:_PREVIEW] if isinstance(value, str) else value for key, value in shown.items()
     }

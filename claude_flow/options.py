@@ -1,9 +1,14 @@
-"""The options of a run."""
+"""The options of a run. Each is declared here alone.
+
+The CLI makes its flags from these fields, and `keywords.py` is generated from them.
+"""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, TypedDict
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -22,10 +27,10 @@ from pydantic import (
 from pydantic.alias_generators import to_snake
 from pydantic_core import core_schema
 
-from claude_flow._model import Model, checked
+from claude_flow._model import Model
 from claude_flow.errors import InvalidInputError
 from claude_flow.process.runners import split_command
-from claude_flow.result import AgentExecutionResult
+from claude_flow.result import AgentExecutionResult, Checked, ToolCall
 
 MAX_TASK_BYTES = 10 * 2**20
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""")
@@ -74,7 +79,6 @@ _INSTANCE = GetPydanticSchema(lambda kind, _: core_schema.is_instance_schema(kin
 Verifier = Callable[[AgentExecutionResult], Verdict | Awaitable[Verdict]]
 Check = Verifier | list[str]
 """A function, or a command's arguments."""
-_Command = str | Path | Sequence[str | Path]
 Texts = list[Annotated[str, BeforeValidator(_path_as_text), BeforeValidator(_path)]]
 
 
@@ -87,9 +91,7 @@ def _are_several(verify: Any) -> bool:
     return " " in str(verify[0]) and "/" not in str(verify[0]).partition(" ")[0]
 
 
-def parse_check(check: Any) -> Any:
-    if callable(check):
-        return check
+def parse_command(check: Any) -> list[str]:
     try:
         args = split_command(check)
     except (TypeError, ValueError) as error:
@@ -105,6 +107,25 @@ def parse_check(check: Any) -> Any:
     return args
 
 
+@dataclass(frozen=True)
+class Flag:
+    """An option on the command line. `usage` is its flags, and then any name for its value."""
+
+    usage: str
+    help: str
+    kind: type = str
+    """`list` for one that can be repeated. `bool` for one that takes no value."""
+    in_batch: bool = True
+
+
+def _for_workspace(usage: str, help: str, kind: type = list) -> Flag:
+    return Flag(usage, help, kind, in_batch=False)
+
+
+_PathOption = Annotated[str | Path | None, BeforeValidator(_path)]
+_Milliseconds = Annotated[StrictFloat, Field(gt=0)]
+
+
 class AgentExecutionOptions(Model):
     """One run. An option left as None takes its value from the settings."""
 
@@ -112,72 +133,121 @@ class AgentExecutionOptions(Model):
 
     agent: Annotated[Name, BeforeValidator(_path_as_text)]
     task: str
-    context: str | None = None
-    files: Texts = Field(default_factory=list)
-    instructions: str | None = None
+    context: Annotated[str | None, Flag("--context TEXT", "Material for the task.")] = None
+    files: Annotated[Texts, Flag("--file PATH", "The same. - reads stdin.", list)] = []
+    instructions: Annotated[
+        str | None, Flag("--instructions TEXT", "Added to the agent's system prompt.")
+    ] = None
     follow: Annotated[AgentExecutionResult, _INSTANCE] | None = None
     output_type: Any = None
-    tools: list[Callable[..., object]] = Field(default_factory=list)
-    max_turns: Annotated[Count, Field(le=1000)] = 25
-    workspace: Annotated[str | Path | None, BeforeValidator(_path)] = None
-    protect: Texts = Field(default_factory=list)
-    allow_edit: Texts = Field(default_factory=list)
-    sandbox: StrictBool = True
-    allow_read: Texts = Field(default_factory=list)
-    allow_write: Texts = Field(default_factory=list)
-    allow_env: Texts = Field(default_factory=list)
-    allow_network: StrictBool = False
-    max_cost: Annotated[StrictFloat, Field(ge=0)] | None = None
-    provider: Provider | None = None
-    model: Name | None = None
-    base_url: Annotated[str, AfterValidator(_url)] | None = Field(default=None, repr=False)
-    temperature: Annotated[StrictFloat, Field(ge=0, le=2)] | None = None
-    max_tokens: Count | None = None
-    output_format: OutputFormat | None = None
-    stream: StrictBool = False
-    verbose: StrictBool = False
-    retry_on_error: StrictBool = False
-    timeout: Annotated[StrictFloat, Field(gt=0)] = 300_000
+    tools: list[Callable[..., object]] = []
 
-    enable_memory: StrictBool | None = None
-    memory_database: Annotated[str | Path | None, BeforeValidator(_path)] = None
-    memory_retrieval_k: RetrievalK | None = None
+    provider: Annotated[
+        Provider | None,
+        Flag("--provider", "anthropic, openai, openrouter, gemini, ollama or onnx."),
+    ] = None
+    model: Annotated[Name | None, Flag("--model", "The provider's name for the model.")] = None
+    base_url: Annotated[
+        Annotated[str, AfterValidator(_url)] | None,
+        Flag("--base-url URL", "The provider's endpoint, such as a local server."),
+    ] = Field(default=None, repr=False)
+    temperature: Annotated[
+        Annotated[StrictFloat, Field(ge=0, le=2)] | None,
+        Flag("--temperature", "0 to 1 on anthropic, 0 to 2 elsewhere.", float),
+    ] = None
+    max_tokens: Annotated[Count | None, Flag("--max-tokens", "Longest answer, in tokens.", int)] = (
+        None
+    )
+    output_format: Annotated[
+        OutputFormat | None, Flag("--format --output-format", "text, markdown or json.")
+    ] = None
+    timeout: Annotated[_Milliseconds, Flag("--timeout MS", "Deadline for the run.", float)] = (
+        300_000
+    )
+    max_cost: Annotated[
+        Annotated[StrictFloat, Field(ge=0)] | None,
+        Flag("--max-cost USD", "The most that this run may cost.", float, False),
+    ] = None
+    retry_on_error: Annotated[
+        StrictBool, Flag("--retry --retry-on-error", "Retry outages.", bool, False)
+    ] = False
+    stream: Annotated[
+        StrictBool, Flag("--stream", "Print the answer as it arrives.", bool, False)
+    ] = False
+    verbose: Annotated[
+        StrictBool, Flag("--verbose", "Show agentic-flow's own output on stderr.", bool, False)
+    ] = False
+    on_text: Callable[[str], object] | None = None
+    on_step: Callable[[ToolCall | Checked], object] | None = None
+
+    verify: Annotated[
+        Check | str | list[Check] | None, Flag("--verify CMD", "A check. Each one must pass.", list)
+    ] = None
+    check_timeout: Annotated[
+        _Milliseconds | None, Flag("--check-timeout MS", "A check's own deadline.", float)
+    ] = None
+    attempts: Annotated[
+        Count, Field(le=100), Flag("--attempts", "Tries at an answer that passes.", int)
+    ] = 1
+
+    workspace: Annotated[
+        _PathOption,
+        _for_workspace("--workspace DIR", "Let the agent read and edit the files there.", str),
+    ] = None
+    max_turns: Annotated[
+        Count,
+        Field(le=1000),
+        _for_workspace("--max-turns", "Calls of the model in one attempt.", int),
+    ] = 25
+    protect: Annotated[
+        Texts, _for_workspace("--protect GLOB", "Make these files read-only too.")
+    ] = []
+    allow_edit: Annotated[
+        Texts, _for_workspace("--allow-edit GLOB", "Let it edit protected files.")
+    ] = []
+    allow_read: Annotated[
+        Texts, _for_workspace("--allow-read PATH", "Let the check read this.")
+    ] = []
+    allow_write: Annotated[
+        Texts, _for_workspace("--allow-write PATH", "Let the check write here.")
+    ] = []
+    allow_env: Annotated[
+        Texts, _for_workspace("--allow-env NAME", "Give the check this variable.")
+    ] = []
+    allow_network: Annotated[
+        StrictBool, _for_workspace("--allow-network", "Let the check use the network.", bool)
+    ] = False
+    sandbox: Annotated[
+        StrictBool, _for_workspace("--no-sandbox", "Do not confine the check.", bool)
+    ] = True
+
+    enable_memory: Annotated[
+        StrictBool | None, Flag("--enable-memory/--no-memory", "Recall lessons, and learn.", bool)
+    ] = None
+    memory_database: Annotated[_PathOption, Flag("--memory-db --db PATH", "The database.")] = None
+    memory_retrieval_k: Annotated[
+        RetrievalK | None, Flag("--memory-k", "Lessons to recall. [3]", int)
+    ] = None
+    memory_min_confidence: Annotated[
+        Confidence | None,
+        Flag("--memory-min-confidence", "Ignore lessons below this. [0.5]", float),
+    ] = None
+    memory_domain: Annotated[
+        Name | None, Flag("--memory-domain", "Recall from, and learn into, this domain.")
+    ] = None
     memory_learning: StrictBool | Literal["verified"] = True
-    memory_consolidate_every: Count | None = None
-    memory_min_confidence: Confidence | None = None
-    memory_domain: Name | None = None
-    memory_task_id: Name | None = None
-    memory_reflect: StrictBool = False
-    memory_scrub: StrictBool | None = None
-
-    verify: Check | str | list[Check] | None = None
-    check_timeout: Annotated[StrictFloat, Field(gt=0)] | None = None
-    attempts: Annotated[Count, Field(le=100)] = 1
-
-    if TYPE_CHECKING:  # `Model` answers to these names at run time.
-        outputType = output_type
-        maxTurns = max_turns
-        allowEdit = allow_edit
-        allowRead = allow_read
-        allowWrite = allow_write
-        allowEnv = allow_env
-        allowNetwork = allow_network
-        checkTimeout = check_timeout
-        maxCost = max_cost
-        baseUrl = base_url
-        maxTokens = max_tokens
-        outputFormat = output_format
-        retryOnError = retry_on_error
-        enableMemory = enable_memory
-        memoryDatabase = memory_database
-        memoryRetrievalK = memory_retrieval_k
-        memoryLearning = memory_learning
-        memoryConsolidateEvery = memory_consolidate_every
-        memoryMinConfidence = memory_min_confidence
-        memoryDomain = memory_domain
-        memoryTaskId = memory_task_id
-        memoryReflect = memory_reflect
-        memoryScrub = memory_scrub
+    memory_consolidate_every: Annotated[
+        Count | None, Flag("--memory-consolidate-every", "Tasks between clean-ups. [20]", int)
+    ] = None
+    memory_task_id: Annotated[
+        Name | None, Flag("--memory-task-id", "An id for this run, for later feedback.", str, False)
+    ] = None
+    memory_reflect: Annotated[
+        StrictBool, Flag("--memory-reflect", "Have the model judge and generalise.", bool)
+    ] = False
+    memory_scrub: Annotated[
+        StrictBool | None, Flag("--no-scrub", "Learn without masking.", bool)
+    ] = None
 
     @property
     def checks(self) -> list[Check]:
@@ -202,8 +272,8 @@ class AgentExecutionOptions(Model):
     @classmethod
     def _usable_verifier(cls, verify: Any) -> Any:
         if _are_several(verify):
-            return list(map(parse_check, verify))
-        return None if verify is None else parse_check(verify)
+            return [each if callable(each) else parse_command(each) for each in verify]
+        return verify if verify is None or callable(verify) else parse_command(verify)
 
     @field_validator("protect", "allow_edit")
     @classmethod
@@ -223,99 +293,29 @@ class AgentExecutionOptions(Model):
     @model_validator(mode="before")
     @classmethod
     def _without_nulls(cls, data: Any) -> Any:
-        """None means "not given", as `undefined` does in JavaScript."""
-        if not isinstance(data, Mapping):
-            return data
-        known = cls.model_fields
-        return {k: v for k, v in data.items() if v is not None or to_snake(str(k)) not in known}
-
-
-class UntypedRunOptions(TypedDict, total=False):
-    """All but `output_type`, which an overload of `execute` names to type the result."""
-
-    agent: str | Path
-    task: str
-    context: str | None
-    files: Sequence[str | Path] | None
-    instructions: str | None
-    follow: AgentExecutionResult | None
-    tools: Sequence[Callable[..., object]] | None
-    max_turns: int | None
-    workspace: str | Path | None
-    protect: Sequence[str] | None
-    allow_edit: Sequence[str | Path] | None
-    sandbox: bool | None
-    allow_read: Sequence[str | Path] | None
-    allow_write: Sequence[str | Path] | None
-    allow_env: Sequence[str] | None
-    allow_network: bool | None
-    max_cost: float | None
-    provider: Provider | None
-    model: str | None
-    base_url: str | None
-    temperature: float | None
-    max_tokens: int | None
-    output_format: OutputFormat | None
-    stream: bool | None
-    verbose: bool | None
-    retry_on_error: bool | None
-    timeout: float | None
-    enable_memory: bool | None
-    memory_database: str | Path | None
-    memory_retrieval_k: int | None
-    memory_learning: bool | Literal["verified"] | None
-    memory_consolidate_every: int | None
-    memory_min_confidence: float | None
-    memory_domain: str | None
-    memory_task_id: str | None
-    memory_reflect: bool | None
-    memory_scrub: bool | None
-    verify: Verifier | _Command | Sequence[Verifier | _Command] | None
-    check_timeout: float | None
-    attempts: int | None
-
-    outputType: Any
-    maxTurns: int | None
-    allowEdit: Sequence[str | Path] | None
-    allowRead: Sequence[str | Path] | None
-    allowWrite: Sequence[str | Path] | None
-    allowEnv: Sequence[str] | None
-    allowNetwork: bool | None
-    checkTimeout: float | None
-    maxCost: float | None
-    baseUrl: str | None
-    maxTokens: int | None
-    outputFormat: OutputFormat | None
-    retryOnError: bool | None
-    enableMemory: bool | None
-    memoryDatabase: str | Path | None
-    memoryRetrievalK: int | None
-    memoryLearning: bool | Literal["verified"] | None
-    memoryConsolidateEvery: int | None
-    memoryMinConfidence: float | None
-    memoryDomain: str | None
-    memoryTaskId: str | None
-    memoryReflect: bool | None
-    memoryScrub: bool | None
-
-
-class RunOptions(UntypedRunOptions, total=False):
-    """The options as keywords, for type checkers. A test keeps them in step with the model."""
-
-    output_type: Any
+        return _given(data) if isinstance(data, Mapping) else data
 
 
 Options = AgentExecutionOptions | Mapping[str, Any]
 
 
-def parse_options(options: Options | None, more: Mapping[str, Any]) -> AgentExecutionOptions:
-    """An options object or mapping, with keyword arguments laid over it."""
+def overlaid(options: Options | None, more: Mapping[str, Any]) -> dict[str, Any]:
+    """What was given in an options object or mapping, with keyword arguments laid over it."""
     if isinstance(options, AgentExecutionOptions):
-        if not more:
-            return options
-        options = dict(options)
+        options = {name: options[name] for name in options.model_fields_set}
     if not isinstance(options, Mapping | None):
         raise InvalidInputError("Pass a mapping of options, or keywords: agent=..., task=...")
-    replaced = set(map(to_snake, more))
-    kept = {k: v for k, v in (options or {}).items() if to_snake(str(k)) not in replaced}
-    return checked(AgentExecutionOptions, kept | dict(more))
+    replaced = set(map(_python_name, more))
+    kept = {k: v for k, v in (options or {}).items() if _python_name(k) not in replaced}
+    return _given(kept | dict(more))
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """None means "not given", as `undefined` does in JavaScript."""
+    known = AgentExecutionOptions.model_fields
+    return {k: v for k, v in options.items() if v is not None or _python_name(k) not in known}
+
+
+@lru_cache(maxsize=256)
+def _python_name(key: object) -> str:
+    return to_snake(str(key))

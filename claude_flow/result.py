@@ -7,7 +7,7 @@ from typing_extensions import TypeVar
 
 from claude_flow._model import Model
 from claude_flow.errors import AgentError, ErrorKind
-from claude_flow.memory.lessons.models import Memory, Outcome
+from claude_flow.views import Memory, Outcome
 
 Parsed = TypeVar("Parsed", default=Any)
 
@@ -19,6 +19,16 @@ class ToolCall(Model):
     arguments: dict[str, Any]
     result: str
     error: bool = False
+
+
+class Checked(Model):
+    """The judge has rejected an attempt or, as attempt 0, seen the workspace as it was found."""
+
+    attempt: int
+    passed: bool
+    feedback: str
+    summary: str
+    """The feedback, or of a program's output the line that says most."""
 
 
 class AgentExecutionResult(Model, Generic[Parsed]):
@@ -45,6 +55,7 @@ class AgentExecutionResult(Model, Generic[Parsed]):
 
     task_id: str | None = None
     rules_used: list[str] = Field(default_factory=list)
+    rules_broken: list[str] = Field(default_factory=list)
     notes_used: list[int] = Field(default_factory=list)
     error_kind: ErrorKind | None = None
     exit_code: int | None = None
@@ -77,6 +88,7 @@ class AgentExecutionResult(Model, Generic[Parsed]):
         newMemoryIds = new_memory_ids
         taskId = task_id
         rulesUsed = rules_used
+        rulesBroken = rules_broken
         notesUsed = notes_used
         errorKind = error_kind
         exitCode = exit_code

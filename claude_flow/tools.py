@@ -9,18 +9,18 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, get_type_hints
 
+import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, ValidationError, create_model
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import to_json
 
-from claude_flow._fork import no_fork
 from claude_flow._model import explain
+from claude_flow._text import clip
 from claude_flow.agentic_flow.events import RequestedCall
 from claude_flow.agentic_flow.request import ToolSpec
 from claude_flow.errors import InvalidInputError
 from claude_flow.hooks import settle
-from claude_flow.memory.search.text import clip
 from claude_flow.process.deadline import Deadline
 from claude_flow.result import ToolCall
 
@@ -42,9 +42,6 @@ class _WithoutTitles(GenerateJsonSchema):
 
 class Tool:
     def __init__(self, function: Callable[..., object]) -> None:
-        with no_fork():
-            import docstring_parser
-
         inner = function.func if isinstance(function, partial) else function
         name = getattr(inner, "__name__", type(inner).__name__)
         if not _NAME.fullmatch(name):

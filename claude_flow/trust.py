@@ -8,7 +8,7 @@ from claude_flow._files import state_dir
 from claude_flow.errors import AgentError
 from claude_flow.process import git
 
-Subject = Literal["endpoint", "plain-http", "memory"]
+Subject = Literal["endpoint", "plain-http", "memory", "command"]
 
 
 def approve(subject: Subject, *what: object) -> None:

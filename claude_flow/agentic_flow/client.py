@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -83,15 +83,6 @@ class AgenticFlow:
             message = "The onnx provider is not installed. Run `claude-flow setup --onnx`."
             return Reply(failure=Failure("not_installed", message))
         return self._exchange(_Call(arguments, env, access, deadline, reader), transport)
-
-    def warm_up(self, provider: str | None, *, verbose: bool) -> None:
-        """Start the worker that such a call would use. If it cannot start, the call says why."""
-        env = self.env
-        if self._uses_worker(env, provider, verbose) and install.is_installed():
-            with suppress(AgentError, OSError):
-                argv = [*install.resolve_command(self.command, env), *args.worker()]
-                with self._lease(argv, env):
-                    pass
 
     def call(self, arguments: Sequence[str], deadline: Deadline, stdin: str = "") -> Reply:
         """One subcommand, which needs no key."""

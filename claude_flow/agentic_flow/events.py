@@ -11,7 +11,7 @@ from claude_flow._model import Model
 from claude_flow.agentic_flow.thinking import ThinkingFilter
 from claude_flow.errors import AgentError, ErrorKind, Failure
 
-OnText = Callable[[str], None]
+OnText = Callable[[str], object]
 
 MAX_ANSWER_BYTES = 64 * 2**20
 EVENT_START = b'{"event"'

@@ -6,8 +6,11 @@ import re
 import shutil
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Literal, get_args
+
+from filelock import FileLock, Timeout
 
 from claude_flow._files import cache_dir, model_dir
 from claude_flow.agentic_flow import TESTED_VERSION, args
@@ -26,7 +29,7 @@ COMMAND_VARIABLE = "CLAUDE_FLOW_AGENTIC_FLOW"
 _MANIFESTS = Path(__file__).parent / "runtime"
 _DIST = "node_modules/agentic-flow/dist"
 _ENTRY = f"{_DIST}/cli-proxy.js"
-_COMPLETE = ".complete"  # Holds the digest of the lock that was installed. In 0.1.0 it is empty.
+_COMPLETE = ".complete"  # Holds the digest of the lock that was installed.
 _OLDEST_NODE, _NEWEST_NODE_FOR_SQLITE = 20, 26
 _NODE_REMEDY = "Install Node 20 or newer from https://nodejs.org."
 _STEP_SECONDS, _MOST_ERROR_LINES = 3600, 15
@@ -47,17 +50,12 @@ def home() -> Path:
 
 
 def is_installed(*extras: Extra) -> bool:
-    tree = home()
-    if not all((tree / name).exists() for name in (_COMPLETE, _ENTRY)):
+    """Whether this release's lock is installed whole."""
+    try:
+        is_whole = (home() / _COMPLETE).read_text() == _lock_digest() and (home() / _ENTRY).exists()
+    except OSError:
         return False
-    # The first release installed everything that onnx needs, unasked.
-    has_all = "onnx" in extras and not (tree / _COMPLETE).read_text()
-    return all(_was_asked_for(extra) or (extra == "onnx" and has_all) for extra in extras)
-
-
-def is_outdated() -> bool:
-    """Whether another lock was installed, such as the first release's 1.7 GB. It still runs."""
-    return (home() / _COMPLETE).read_text() != _lock_digest()
+    return is_whole and all(map(_was_asked_for, extras))
 
 
 def resolve_command(chosen: CommandSpec | None, env: Mapping[str, str]) -> list[str]:
@@ -66,7 +64,11 @@ def resolve_command(chosen: CommandSpec | None, env: Mapping[str, str]) -> list[
     if not chosen:
         if not is_installed():
             node_version(env)
-            state = "is only partly installed" if home().exists() else "is not installed"
+            state = (
+                "is out of date, or only partly installed"
+                if home().exists()
+                else "is not installed"
+            )
             raise AgentError(f"agentic-flow {state}. Run `claude-flow setup`.", "not_installed")
         chosen = home() / _ENTRY
     words = split_command(chosen)
@@ -104,7 +106,7 @@ def install(*extras: Extra, report: Callable[[str], None] = print) -> None:
                 raise AgentError(problem, "not_installed")
             report(problem)
             wanted.remove("reasoningbank")
-        if not is_installed(*wanted) or is_outdated() or not _works(wanted):
+        if not is_installed(*wanted) or not _works(wanted):
             size = f"with {' and '.join(sorted(wanted))}" if wanted else "31 MB"
             report(f"Installing agentic-flow {TESTED_VERSION} ({size}) in {home()}")
             _install_tree(wanted, report)
@@ -148,6 +150,7 @@ def _was_asked_for(extra: Extra) -> bool:
     return (home() / f".{extra}").exists()
 
 
+@cache
 def _lock_digest() -> str:
     return hashlib.sha256((_MANIFESTS / "package-lock.json").read_bytes()).hexdigest()
 
@@ -201,8 +204,6 @@ def _step(words: list[str], cwd: Path, env: Mapping[str, str] = os.environ) -> N
 
 @contextmanager
 def _exclusive(report: Callable[[str], None]) -> Iterator[None]:
-    from filelock import FileLock, Timeout
-
     try:
         cache_dir().mkdir(parents=True, exist_ok=True)
         lock = FileLock(cache_dir() / "setup.lock")

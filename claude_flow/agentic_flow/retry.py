@@ -2,14 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from claude_flow._fork import no_fork
+import tenacity
+
 from claude_flow.agentic_flow.events import Reply
 from claude_flow.process.deadline import Deadline
-
-if TYPE_CHECKING:
-    from tenacity import RetryCallState
 
 TRANSIENT = frozenset({"busy", "incomplete", "network", "overloaded", "rate_limit", "server"})
 MAX_CALLS = 3
@@ -35,9 +32,6 @@ def with_retries(
     allowed: Callable[[Reply], bool] = lambda reply: True,
 ) -> Reply:
     """The first reply that is not a transient failure, or the last one."""
-    with no_fork():
-        import tenacity  # Only when retries are wanted: it loads asyncio, and tornado if present.
-
     backoff = tenacity.wait_exponential(multiplier=0.5) + tenacity.wait_random(0, 0.5)
     retrying = tenacity.Retrying(
         retry=tenacity.retry_if_result(lambda reply: is_transient(reply) and allowed(reply)),
@@ -51,7 +45,7 @@ def with_retries(
     return retrying(call)
 
 
-def _latest(state: "RetryCallState") -> Reply:
+def _latest(state: tenacity.RetryCallState) -> Reply:
     assert state.outcome is not None
     reply: Reply = state.outcome.result()
     return reply

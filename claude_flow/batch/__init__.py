@@ -1,1 +1,1 @@
-"""Many runs at once: all planned first (`eager`), or taken as they come (`lazy`)."""
+"""Many runs: one loop, its checkpoint, sheets in and out, and evaluation."""

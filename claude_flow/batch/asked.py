@@ -15,7 +15,9 @@ from typing import Any, NamedTuple
 from claude_flow.batch.items import Item
 from claude_flow.errors import ClaudeFlowError
 from claude_flow.executor.job import Job
-from claude_flow.memory.scrub import digest
+from claude_flow.executor.remembering import rules_in_scope
+from claude_flow.memory.formats.digests import digest
+from claude_flow.memory.rules.rule import edition
 from claude_flow.options import Check
 from claude_flow.workspace import scripts
 
@@ -54,6 +56,7 @@ class Describer:
             "rules": _rules(job),
             LIMITS: [options.attempts, options.max_tokens, options.max_turns, options.max_cost],
         }
+        parts |= {"memory": job.frozen_as} if job.frozen_as else {}
         key = _digest([item.id, item.expected, options.task, job.material, job.earlier])
         return Asked(key, {name: _digest(value)[:8] for name, value in parts.items()})
 
@@ -93,13 +96,9 @@ def _digest(value: object) -> str:
 
 def _rules(job: Job) -> list[str]:
     """A person's. Those that checks teach change with every pass of the batch itself."""
-    options = job.options
     with suppress(ClaudeFlowError):
-        if job.memory:
-            rules = job.memory.file.lessons.rules(
-                options.task, options.memory_domain, options.agent
-            )
-            return sorted(each.content for each in rules.sent if each.evidence == "person")
+        found = [each for each in rules_in_scope(job) if each.evidence == "person"]
+        return sorted(edition(each) if each.is_enforced else each.content for each in found)
     return []
 
 

@@ -17,7 +17,7 @@ from claude_flow.executor.job import Target
 from claude_flow.result import AgentExecutionResult
 
 # The item got its answer, good or bad. After any other failure it is still to do.
-_FINAL = (
+ANSWERED = (
     *(None, "empty", "invalid_output", "refused", "too_large", "truncated"),
     *("turn_limit", "verification"),
 )
@@ -127,7 +127,7 @@ def _keep_finished(path: Path, done: sqlite3.Connection) -> None:
             if record is None and line.strip() and not is_torn:
                 message = f"{path}, line {number}, is not a batch's result. Name another file."
                 raise InvalidInputError(message)
-            if record and record.get("errorKind") in _FINAL:
+            if record and record.get("errorKind") in ANSWERED:
                 values = [record["key"], line, "asked" not in record]
                 done.execute("INSERT INTO done VALUES (?, ?, ?, NULL, NULL)", values)
                 kept.write(line.rstrip("\n") + "\n")

@@ -1,13 +1,17 @@
 """One item of a batch: a run's options, with an optional `id` and `expected` answer."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from claude_flow.checks.expected import Expected
 from claude_flow.errors import InvalidInputError
-from claude_flow.options import AgentExecutionOptions, Options, parse_options
+from claude_flow.executor.job import Planner
+from claude_flow.options import AgentExecutionOptions, Options
+
+Items = Iterable[Options] | Callable[[], Iterable[Options]]
+"""A sequence, or a function that gives them afresh, is read ahead to check it."""
 
 
 @dataclass(frozen=True)
@@ -20,13 +24,13 @@ class Item:
     """The same, as the model should have written it."""
 
 
-def parse_item(given: Options) -> Item:
+def parse_item(given: Options, planner: Planner) -> Item:
     if not isinstance(given, Mapping):
-        options, item_id, expected = parse_options(given, {}), None, None
+        options, item_id, expected = planner.parse(given, {}), None, None
     else:
         rest = dict(given)
         item_id, expected = rest.pop("id", None), rest.pop("expected", None)
-        options = parse_options(rest, {})
+        options = planner.parse(rest, {})
     more: dict[str, Any] = (
         {} if "retry_on_error" in options.model_fields_set else {"retry_on_error": True}
     )

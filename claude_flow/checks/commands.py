@@ -11,17 +11,22 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
+from claude_flow._text import clip
 from claude_flow.agentic_flow.access import SECRETS
 from claude_flow.checks import pytest_report, redaction
 from claude_flow.checks.pytest_report import Case
 from claude_flow.checks.sandbox import launch, policy
 from claude_flow.checks.sandbox.policy import Grants
 from claude_flow.errors import AgentError
-from claude_flow.memory.search.text import clip
 from claude_flow.process import lifecycle
 from claude_flow.process.deadline import Deadline
 from claude_flow.process.runners import Command, Runner
 from claude_flow.workspace.folder import Workspace
+
+SANDBOX_HINT = (
+    "It ran in a sandbox. If it needs more, pass --allow-read, --allow-write, --allow-env or "
+    "--allow-network, or else --no-sandbox."
+)
 
 _OUTPUT_LIMIT = 100_000
 _NOT_RUN = (126, 127)  # A shell's codes for a program that it could not start.
@@ -40,6 +45,10 @@ class Ran(NamedTuple):
     was_stopped: bool = False
     tests: list[Case] | None = None
     """pytest's report, if it made one."""
+    is_silent: bool = False
+    """It printed nothing, so `output` only gives its exit code."""
+    is_ours: bool = False
+    """`output` is our own objection to how it came to pass."""
 
 
 @dataclass
@@ -60,7 +69,7 @@ class Commands:
         """For a workspace that is open. Raises `AgentError` if the commands cannot be run in it."""
         assert self.workspace
         tree = self.workspace.view.tree
-        programs = [self._program(each[0]) for each in commands]
+        programs = [self.program(each[0]) for each in commands]
         secret_files = policy.secrets_in(tree, tree.survey())
         self._secrets = redaction.known_secrets(self.env, secret_files)
         if self.grants:
@@ -72,6 +81,28 @@ class Commands:
             self._scratch = self._ours / "tmp"
             self._scratch.mkdir()
             yield
+
+    def run_first(self, commands: Sequence[Sequence[str]], deadline: Deadline) -> list[Ran]:
+        """On the workspace as it was found. Raises `AgentError` for one that cannot run."""
+        assert self.workspace
+        with self.workspace.watch.learning(confined=bool(self.sandbox)):
+            outcomes = [self.run(args, "", deadline) for args in commands]
+        for args, ran in zip(commands, outcomes, strict=True):
+            if ran.could_not_start:
+                hint = f"\n{SANDBOX_HINT}" if self.sandbox else ""
+                said = f"`{shlex.join(args)}` cannot run: {clip(ran.output, 1000)}{hint}"
+                raise AgentError(f"The check {said}", "verifier_error")
+        return outcomes
+
+    @contextmanager
+    def watching(self, tampered: dict[str, str], *, is_ours: bool = True) -> Iterator[None]:
+        """Adds to `tampered` the protected files that change. Only our commands are confined."""
+        if self.workspace is None:
+            yield
+            return
+        with self.workspace.watch.watching(confined=is_ours and bool(self.sandbox)):
+            yield
+        tampered |= self.workspace.watch.tampered
 
     def run(
         self, args: Sequence[str], answer: str, deadline: Deadline, ignored: Iterable[Path] = ()
@@ -116,11 +147,10 @@ class Commands:
         could_not_start = finished.exit_code in _NOT_RUN or bool(_NOT_STARTED.search(said))
         if finished.exit_code == 0:
             return Ran(True, said)
-        return Ran(
-            False, said or f"{args[0]} exited with code {finished.exit_code}.", could_not_start
-        )
+        ending = f"{args[0]} exited with code {finished.exit_code}."
+        return Ran(False, said or ending, could_not_start, is_silent=not said)
 
-    def _program(self, name: str) -> Path:
+    def program(self, name: str) -> Path:
         where = str(self.cwd / name) if os.sep in name else name
         if not (found := shutil.which(where, path=self.env.get("PATH"))):
             raise AgentError(

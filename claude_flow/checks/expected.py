@@ -7,7 +7,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from claude_flow.checks.json_answer import as_json
-from claude_flow.checks.shapes import shape_of
+from claude_flow.checks.shapes import Mismatch, shape_of
 from claude_flow.errors import AgentError, InvalidInputError
 from claude_flow.options import AgentExecutionOptions
 from claude_flow.result import AgentExecutionResult
@@ -50,7 +50,7 @@ class Expected:
             try:
                 parsed = self._shape.parse(reading)
             except AgentError as error:
-                problems.append(str(error).partition(". ")[2])
+                problems.append(error.problems if isinstance(error, Mismatch) else str(error))
             else:
                 self.text = reading
                 return parsed

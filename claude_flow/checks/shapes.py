@@ -18,6 +18,12 @@ from claude_flow.errors import AgentError, InvalidInputError
 _MOST_PROBLEMS, _LONGEST_PROBLEM = 5, 300
 
 
+class Mismatch(AgentError):
+    def __init__(self, problems: str) -> None:
+        super().__init__(f"The answer is not valid by the schema. {problems}", "invalid_output")
+        self.problems = problems
+
+
 @dataclass(frozen=True)
 class OutputShape:
     source: dict[str, Any]
@@ -31,14 +37,14 @@ class OutputShape:
 
 @dataclass(frozen=True, eq=False)
 class JsonSchema:
-    """An `output_type` for the CLI's `--schema`."""
+    """An `output_type` from a JSON Schema file."""
 
-    path: Path
+    path: str | Path
 
     @cached_property
     def shape(self) -> OutputShape:
         """Raises `InvalidInputError` for a schema that could not judge an answer."""
-        file = SchemaFile(self.path)
+        file = SchemaFile(Path(self.path))
         where: dict[str, Any] = {"retriever": file.retrieve, "base_uri": file.uri}
         try:
             validator = jsonschema_rs.validator_for(file.schema, validate_formats=False, **where)
@@ -52,9 +58,9 @@ class JsonSchema:
             try:
                 errors = list(islice(validator.iter_errors(value), _MOST_PROBLEMS))
             except ValueError as error:  # It is nested too deeply, or is not valid Unicode.
-                raise _mismatch(str(error)) from None
+                raise Mismatch(str(error)) from None
             if errors:
-                raise _mismatch("; ".join(map(_describe, errors)))
+                raise Mismatch("; ".join(map(_describe, errors)))
             return value
 
         return OutputShape(file.schema, file.without_paths(whole), parse)
@@ -77,7 +83,7 @@ def _of_type(output_type: Any) -> OutputShape:
         try:
             return adapter.validate_json(answer)
         except ValidationError as error:
-            raise _mismatch(explain(error)) from None
+            raise Mismatch(explain(error)) from None
         except Exception as error:  # From the caller's own validator.
             raise AgentError(f"output_type raised {error!r}", "verifier_error") from error
 
@@ -90,7 +96,3 @@ _of_class: Callable[[Any], OutputShape] = lru_cache(maxsize=64)(_of_type)
 def _describe(error: jsonschema_rs.ValidationError) -> str:
     steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path)
     return f"${''.join(steps)}: {error.message[:_LONGEST_PROBLEM]}"
-
-
-def _mismatch(problems: str) -> AgentError:
-    return AgentError(f"The answer is not valid by the schema. {problems}", "invalid_output")

@@ -1,72 +1,62 @@
-"""`claude-flow agent batch`."""
+"""`claude-flow agent batch` and `agent eval`."""
 
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
+from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import click
 
+from claude_flow import AgentExecutionResult, AgentExecutor, InvalidInputError, ResultSheet, Sheet
 from claude_flow.cli import terminal
-from claude_flow.cli.commands import Command
-from claude_flow.cli.run_flags import install_for, shared_flags, to_options
-from claude_flow.errors import InvalidInputError
+from claude_flow.cli.commands import Command, force_option, together
+from claude_flow.cli.report import print_answer
+from claude_flow.cli.run_flags import install_for, run_flags, to_options
+from claude_flow.report.scoring import told
+
+Rows = Callable[[], Iterator[dict[str, Any]]]
+
+_OVER_ROWS = (
+    click.argument("agent"),
+    click.argument("file", type=Path),
+    click.option("--task-column", default="task", metavar="NAME", help="The tasks. [task]"),
+    click.option("--expected-column", metavar="NAME", help="The right answers. [expected]"),
+    click.option("--context-column", multiple=True, metavar="NAME", help="Material. [context]"),
+    click.option("--concurrency", type=click.IntRange(1), default=4, help="Runs at once. [4]"),
+    click.option("--max-cost", type=click.FloatRange(0), metavar="USD", help="For all the runs."),
+    force_option,
+    run_flags(for_batch=True),
+)
 
 
 @click.command(cls=Command)
-@click.argument("agent")
-@click.argument("file", type=Path)
-@click.option("--out", type=Path, required=True, help="For the results. A rerun resumes from it.")
-@click.option("--concurrency", type=click.IntRange(1), default=4, help="Runs at once. [4]")
-@click.option("--max-cost", type=click.FloatRange(0), metavar="USD", help="For the whole batch.")
-@shared_flags
-def batch(
-    file: Path,
-    out: Path,
-    concurrency: int,
-    max_cost: float | None,
-    memory_backend: Any,
-    **flags: Any,
-) -> None:
-    """Give AGENT each task in FILE: JSON Lines or CSV, with task, id, context and expected."""
-    from claude_flow.batch.items import parse_item
-    from claude_flow.cli.rows import read_rows
-    from claude_flow.executor.blocking import PlanningExecutor
-
-    shared = to_options(flags)
-    executor = PlanningExecutor(memory_backend=memory_backend)
-    executor.plan(shared, {"task": "-"})  # A wrong flag is no row's fault.
-
-    def items() -> Iterator[dict[str, Any]]:
-        for number, row in read_rows(file):
-            context = [each for each in (shared.get("context"), row.get("context")) if each]
-            item = (
-                shared | row | ({"context": "\n\n".join(map(str, context))} if context[1:] else {})
-            )
-            try:
-                parse_item(item)
-            except InvalidInputError as error:
-                raise InvalidInputError(
-                    f"{file}, line {number}: {error}. Nothing was run."
-                ) from None
-            yield item
-
-    if not (total := sum(1 for _ in items())):
-        raise InvalidInputError(f"{file} holds no tasks.")
-    install_for(memory_backend)
-    runs = executor.batch(concurrency, max_cost, out)
-    counts, errors = Counter[str](), dict[str, str]()
-    resumed = 0
-    with terminal.Progress() as progress, closing(runs.results(items(), items())) as results:
+@click.option("--out", type=Path, required=True, help="CSV or JSON Lines. A rerun resumes from it.")
+@together(*_OVER_ROWS)
+def batch(out: Path, concurrency: int, max_cost: float | None, force: bool, **flags: Any) -> None:
+    """Give AGENT each task in FILE, which is CSV or JSON Lines."""
+    sheet, rows, total = _read(flags)
+    table = ResultSheet(sheet, out, force=force) if out.suffix.lower() in (".csv", ".tsv") else None
+    executor = AgentExecutor(memory_backend=flags["memory_backend"])
+    runs = executor.batch(
+        concurrency, max_cost=max_cost, checkpoint=table.checkpoint if table else out
+    )
+    counts, errors, resumed = Counter[str](), dict[str, str](), 0
+    with ExitStack() as stack:
+        progress = stack.enter_context(terminal.Progress())
         progress.start(f"Running {flags['agent']}", total)
-        for index, result in results:
+        table = table and stack.enter_context(table)
+        for index, result in stack.enter_context(closing(runs.results(rows))):
             progress.advance()
+            if table:
+                table.add(index, result)
             is_new, resumed = runs.resumed == resumed, runs.resumed
             if result.attempts or result.error_kind != "cost_limit":
                 counts["succeeded" if result.success else "failed"] += 1
-            if result.error_kind == "verification" and not shared.get("verify"):
+            if result.error_kind == "verification" and not (flags["verify"] or result.rules_broken):
                 answer = terminal.one_line(result.output, 100)
                 errors[result.error_kind] = f"item {index} answered {answer!r}, not its `expected`."
             elif result.error_kind:
@@ -89,3 +79,52 @@ def batch(
     )
     if counts["succeeded"] < total:
         sys.exit(1)
+
+
+@click.command("eval", cls=Command)
+@click.option("--vary", multiple=True, metavar="KEY=a,b", help="model, provider, agent or memory.")
+@click.option("--without-rule", multiple=True, metavar="ID", help="Compare without it and with it.")
+@click.option("--fail-under", type=click.FloatRange(0, 1), help="Exit with 1 below this accuracy.")
+@click.option("--out", type=Path, help="Each run's result, as JSON Lines. A rerun resumes from it.")
+@click.option("--html", metavar="FILE", help="Write the findings as a page.")
+@together(*_OVER_ROWS)
+def eval_(vary: tuple[str, ...], fail_under: float | None, out: Path | None, **flags: Any) -> None:
+    """Score AGENT on the labelled rows of FILE, or by a check. The memory does not change."""
+    how = {
+        name: flags.pop(name)
+        for name in ("without_rule", "concurrency", "max_cost", "html", "force")
+    }
+    values = {
+        key.strip(): [v.strip() for v in listed.split(",") if v.strip()]
+        for key, _, listed in (e.partition("=") for e in vary)
+    }
+    sheet, rows, total = _read(flags)
+    checkpoint = out or sheet.path.with_name(f".{sheet.path.name}.eval.jsonl")
+    with terminal.Progress() as progress:
+        arms = prod(map(len, values.values())) * (2 if how["without_rule"] else 1)
+        progress.start(f"Evaluating {flags['agent']}", total * arms)
+
+        def hear(result: AgentExecutionResult) -> None:
+            progress.advance()
+            if result.error and not result.rejections:
+                terminal.warn(terminal.one_line(result.error, 300))
+
+        executor = AgentExecutor(memory_backend=flags["memory_backend"])
+        found = executor.evaluate(rows, vary=values, checkpoint=checkpoint, on_result=hear, **how)
+    terminal.report(found.to_dict())
+    for part in () if terminal.wants_json() else told(found):
+        print_answer(part)
+    # With rows unanswered, a gate cannot tell.
+    if any(arm.failures or (arm.accuracy.share or 0) < (fail_under or 0) for arm in found.arms):
+        sys.exit(1)
+
+
+def _read(flags: dict[str, Any]) -> tuple[Sheet, Rows, int]:
+    """Takes the file and its columns out of `flags`. Every row is read before any is run."""
+    columns = (flags.pop(f"{name}_column") for name in ("task", "expected", "context"))
+    sheet = Sheet(flags.pop("file"), *columns)
+    rows = partial(sheet.items, to_options(flags))
+    if not (total := sum(1 for _ in rows())):
+        raise InvalidInputError(f"{sheet.path} holds no tasks.")
+    install_for(flags)
+    return sheet, rows, total

@@ -1,23 +1,25 @@
-"""What all commands share: `--json` at any level, text arguments, and the memory's location."""
+"""What all commands share: `--json` at any level, text arguments, and the memory."""
 
 import sys
-from pathlib import Path
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import reduce
+from typing import Any, TypeVar, get_args
 
 import click
 
+from claude_flow import InvalidInputError, ProviderManager, ReasoningBank
 from claude_flow._files import decode
-from claude_flow.errors import InvalidInputError
+from claude_flow.options import Backend
 
-BACKENDS = click.Choice(["embedded", "agentic-flow"])
+F = TypeVar("F", bound=Callable[..., None])
+
+BACKENDS = click.Choice(get_args(Backend))
 database_option = click.option("--db", metavar="PATH", help="The memory database.")
 force_option = click.option("--force", is_flag=True, help="Replace a file that it did not make.")
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
 scrub_option = click.option(
     "--no-scrub", "scrub", flag_value=False, default=None, help="Keep secrets and personal data."
 )
-
-_AS_TEXT = "\0"  # Put in front of text to hide its dash from click. No real argument holds it.
 
 
 def _remember_json(context: click.Context, _: click.Parameter, value: bool) -> None:
@@ -37,23 +39,35 @@ class Command(click.Command):
         self.params.append(flag)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        is_group = isinstance(self, click.Group)
+        return super().parse_args(ctx, args if is_group else self._flags_first(iter(args)))
+
+    def _flags_first(self, args: Iterator[str]) -> list[str]:
         """An argument such as `--help is broken` has a space in it, so it is text, not a flag."""
-        if isinstance(self, click.Group):
-            return super().parse_args(ctx, args)
-        rest = super().parse_args(ctx, [_AS_TEXT + arg if _is_prose(arg) else arg for arg in args])
-        for name, value in ctx.params.items():
-            if isinstance(value, str):
-                ctx.params[name] = value.removeprefix(_AS_TEXT)
-        return rest
+        options = [each for each in self.params if isinstance(each, click.Option)]
+        with_values = {name for each in options if not each.is_flag for name in each.opts}
+        flags, texts = list[str](), list[str]()
+        for arg in args:
+            if arg == "--":
+                texts += args
+            elif arg in with_values:
+                if (value := next(args, None)) is None:
+                    return [*flags, arg]  # For click to say that it needs a value.
+                flags += [arg, value]
+            elif arg[1:] and arg[0] == "-" and not any(map(str.isspace, arg.partition("=")[0])):
+                flags.append(arg)
+            else:
+                texts.append(arg)
+        return [*flags, "--", *texts]
 
 
 class WritingCommand(Command):
-    """One that changes the memory at its `--db`."""
+    """One that changes the memory at its `--db`, and so has it synced before the process ends."""
 
     def invoke(self, ctx: click.Context) -> None:
         super().invoke(ctx)
         if not ctx.params.get("dry_run"):
-            share_changes(ctx.params["db"])
+            open_bank(ctx.params["db"]).sync_soon()
 
 
 class Group(Command, click.Group):
@@ -61,31 +75,26 @@ class Group(Command, click.Group):
     group_class = type
 
 
-def _is_prose(arg: str) -> bool:
-    return arg.startswith("-") and any(map(str.isspace, arg.partition("=")[0]))
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    return lambda command: reduce(lambda inner, outer: outer(inner), reversed(decorators), command)
 
 
-def store_options(db: str | None) -> tuple[Path, bool]:
-    """The database's path, and whether to scrub, by the flag, the environment and the settings."""
-    from claude_flow.settings.location import locate
-    from claude_flow.settings.manager import ProviderManager
-
-    config = ProviderManager().get_config().reasoningbank
-    return locate(db, setting=config.database), config.pii_scrubbing
+def scrubs() -> bool:
+    return ProviderManager().get_config().reasoningbank.pii_scrubbing
 
 
-def share_changes(db: str | None) -> None:
-    """With a team's address set, have the memory synced before this process ends."""
-    from claude_flow.settings.manager import ProviderManager
+def open_bank(
+    db: str | None, backend: Backend = "embedded", *, semantic: bool | None = None
+) -> ReasoningBank:
+    return ReasoningBank(db, scrub=scrubs(), semantic=semantic, backend=backend)
 
-    config = ProviderManager().get_config().reasoningbank
-    if url := config.team_url():
-        from claude_flow.memory.files import shared_memory
 
-        path, scrub = store_options(db)
-        shared_memory(path, scrub=scrub, keywords_only=True).lessons.share(
-            url, config.sync_unscrubbed
-        )
+def confirm(question: str, *, yes: bool) -> None:
+    """Raises unless a person agrees, or has passed `--yes`."""
+    if not (yes or sys.stdin.isatty()):
+        raise InvalidInputError("Nothing was changed. With no terminal to ask on, pass --yes.")
+    if not (yes or click.confirm(question, err=True)):
+        raise click.ClickException("Nothing was changed.")
 
 
 def text_or_stdin(value: str, limit: int = 2**20) -> str:

@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
+from claude_flow import ProviderManager
 from claude_flow.cli import terminal
 from claude_flow.cli.commands import Group, text_or_stdin
+from claude_flow.settings.manager import KEYS, MASK, canonical_key
 
 
 @click.group(cls=Group, invoke_without_command=True)
@@ -21,7 +23,6 @@ def config(context: click.Context) -> None:
 @config.command()
 def show() -> None:
     """Show every setting in force. Keys are masked."""
-    from claude_flow.settings.manager import KEYS
 
     settings = _in_force()
     terminal.report(settings, *(f"{key} = {json.dumps(_at(settings, key))}" for key in KEYS))
@@ -31,7 +32,6 @@ def show() -> None:
 @click.argument("key")
 def get(key: str) -> None:
     """Show one setting."""
-    from claude_flow.settings.manager import canonical_key
 
     value = _at(_in_force(), canonical_key(key))
     terminal.report(value, value if isinstance(value, str) else json.dumps(value))
@@ -42,7 +42,6 @@ def get(key: str) -> None:
 @click.argument("value")
 def set_(key: str, value: str) -> None:
     """Change one setting. A VALUE of - is read from stdin, which suits an apiKey."""
-    from claude_flow.settings.manager import ProviderManager
 
     parsed: Any = text_or_stdin(value).strip()
     if not key.lower().endswith(("model", "key", "database")):  # These are text, even if "123".
@@ -57,7 +56,6 @@ def set_(key: str, value: str) -> None:
 @click.argument("key")
 def unset(key: str) -> None:
     """Return one setting to its default."""
-    from claude_flow.settings.manager import ProviderManager
 
     settings = ProviderManager()
     settings.unset(key)
@@ -65,7 +63,6 @@ def unset(key: str) -> None:
 
 
 def _in_force() -> dict[str, Any]:
-    from claude_flow.settings.manager import MASK, ProviderManager
 
     settings = ProviderManager().get_config().model_dump(by_alias=True)
     for provider in settings["providers"].values():

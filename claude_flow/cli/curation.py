@@ -1,19 +1,23 @@
 """The commands of `claude-flow agent memory` by which a person teaches and corrects."""
 
+import shlex
 from typing import Any
 
 import click
 
+from claude_flow import ClaudeFlowError, InvalidInputError, Memory, learn_from_sheet
+from claude_flow._text import count
 from claude_flow.cli import terminal
 from claude_flow.cli.commands import (
     Command,
     WritingCommand,
     database_option,
+    open_bank,
     scrub_option,
     text_or_stdin,
 )
-from claude_flow.cli.lesson_view import open_bank, summary
-from claude_flow.errors import ClaudeFlowError, InvalidInputError
+from claude_flow.cli.rules import check_options
+from claude_flow.report.phrases import outcomes
 
 EVIDENCE = click.Choice(["person", "check", "unchecked"])
 
@@ -43,7 +47,10 @@ def forget(id: str, db: str | None) -> None:
 
 
 @click.command(cls=WritingCommand)
-@click.argument("task_id")
+@click.argument("task_id", required=False)
+@click.option(
+    "--sheet", metavar="FILE", help="A batch's CSV, with answers that you have corrected."
+)
 @click.option("--success/--failure", default=None, help="How the run really turned out.")
 @click.option("--note", help="What to do next time. It becomes a rule of the run's domain.")
 @click.option("--answer", help="The right answer, as an example for similar tasks. - reads stdin.")
@@ -51,7 +58,8 @@ def forget(id: str, db: str | None) -> None:
 @scrub_option
 @database_option
 def feedback(
-    task_id: str,
+    task_id: str | None,
+    sheet: str | None,
     success: bool | None,
     note: str | None,
     answer: str | None,
@@ -59,30 +67,39 @@ def feedback(
     scrub: bool | None,
     db: str | None,
 ) -> None:
-    """Correct the verdict on an earlier run."""
-    if success is None:
-        raise InvalidInputError("Pass --success or --failure.")
-    lessons = open_bank(db).feedback(
+    """Correct the verdict on an earlier run, or on each changed row of a sheet."""
+    bank = open_bank(db)
+    if sheet and not task_id:
+        rows = learn_from_sheet(sheet, bank)
+        terminal.report({"corrected": rows}, f"📚 Learned from {count(rows, 'corrected row')}.")
+        return
+    if success is None or sheet or not task_id:
+        raise InvalidInputError("Pass a task id with --success or --failure, or else --sheet.")
+    lessons = bank.feedback(
         task_id, success, note, answer=answer and text_or_stdin(answer), always=always, scrub=scrub
     )
-    terminal.report(
-        [lesson.to_dict() for lesson in lessons],
-        f"Recorded {task_id} as a {'success' if success else 'failure'}.",
-        *(f"📚 {summary(lesson)}" for lesson in lessons),
-        *(["📏 The note is now a rule: see `agent memory list --kind rule`."] if note else []),
-    )
-
-
-@click.command(cls=WritingCommand)
-@click.argument("text")
-@click.option("--domain", help="Keep it to runs in this domain.")
-@click.option("--agent", help="Keep it to this agent's runs.")
-@scrub_option
-@database_option
-def rule(text: str, db: str | None, **options: Any) -> None:
-    """Add an instruction to every prompt in a scope. - reads stdin."""
-    rule_id = open_bank(db).add_rule(text_or_stdin(text), **options)
-    terminal.report({"id": rule_id}, f"📏 Added rule {rule_id}")
+    lines = [f"📚 {summary(lesson)}" for lesson in lessons]
+    if note and (run := bank.get_run(task_id)):
+        rules = bank.list(limit=10**6, domain=run.domain, kind="rule")
+        for rule in (each for each in rules if each.content in run.corrections[-1:]):
+            command = shlex.join(
+                [
+                    "claude-flow",
+                    "agent",
+                    "memory",
+                    "enforce",
+                    rule.id,
+                    *(["--db", db] if db else []),
+                ]
+            )
+            lines += [f"📏 The note is now rule {rule.id}."]
+            lines += (
+                []
+                if rule.is_enforced
+                else [f"   To have every answer checked against it: {command}"]
+            )
+    verdict = f"Recorded {task_id} as a {'success' if success else 'failure'}."
+    terminal.report([lesson.to_dict() for lesson in lessons], verdict, *lines)
 
 
 @click.command(cls=WritingCommand)
@@ -93,6 +110,7 @@ def rule(text: str, db: str | None, **options: Any) -> None:
 @click.option("--domain")
 @click.option("--confidence", type=float)
 @click.option("--always/--not-always", default=None, help="Whether a rule is in every prompt.")
+@check_options
 @scrub_option
 @database_option
 def edit(id: str, content: str | None, scrub: bool | None, db: str | None, **changes: Any) -> None:
@@ -109,7 +127,10 @@ def edit(id: str, content: str | None, scrub: bool | None, db: str | None, **cha
 def approve(id: str, db: str | None) -> None:
     """Vouch for a lesson or a rule. A proposed rule comes into force."""
     approved = open_bank(db).approve(id)
-    terminal.report(approved.to_dict(), f"Approved: {summary(approved)}")
+    command = [f"Its check, `{shlex.join(approved.check)}`, may now run here."] * bool(
+        approved.check
+    )
+    terminal.report(approved.to_dict(), f"Approved: {summary(approved)}", *command)
 
 
 @click.command(cls=Command)
@@ -137,7 +158,18 @@ def runs(db: str | None, **only: Any) -> None:
             )
             for run in found
         ],
+        whole=1,
     )
 
 
-COMMANDS = (add, rule, feedback, edit, approve, forget, runs)
+def summary(lesson: Memory) -> str:
+    """The id comes first, so that no terminal breaks it across lines."""
+    record = f"confidence: {lesson.confidence:.2f}, used: {count(lesson.usage_count, 'time')}"
+    if lesson.is_enforced:
+        record += f", {outcomes(lesson.kept, lesson.repaired, lesson.broken)}"
+    standing = [lesson.kind, lesson.evidence, lesson.review, lesson.replaced_by and "replaced"]
+    labels = ", ".join(filter(None, standing))
+    return f"{lesson.id}  {terminal.one_line(lesson.title)} ({record}) [{labels}]"
+
+
+COMMANDS = (add, feedback, edit, approve, forget, runs)

@@ -1,4 +1,4 @@
-"""`claude-flow demo`: a convention is learned and recalled, and a failing test is fixed."""
+"""`claude-flow demo`: a convention is learned, a rule is enforced, and a test is fixed."""
 
 import os
 import re
@@ -9,18 +9,18 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from claude_flow.agentic_flow.access import SYNC_URL
+from claude_flow import AgentExecutionOptions, AgentExecutionResult, ReasoningBank
+from claude_flow._model import checked
 from claude_flow.cli import terminal
 from claude_flow.cli.commands import Command
+from claude_flow.cli.run_report import run_and_report
 from claude_flow.cli.setup import ensure_installed
-
-if TYPE_CHECKING:
-    from claude_flow.result import AgentExecutionResult
-    from claude_flow.testing import Request, Response
+from claude_flow.settings.variables import SYNC_URL
+from claude_flow.testing import Request, Response, ScriptedProvider
 
 _RULE = "In this project every table name starts with shop_."
 _STORY = (
@@ -31,6 +31,7 @@ _STORY = (
     ),
     ("Explain what a rebase does in git", "An unrelated task, which has nothing to recall."),
 )
+_MONEY, _PRICE = "Money is a Decimal, never a float.", "Write the Python to read a price"
 _FIX = "Fix the failing test"
 _PROJECT = {
     "totals.py": "def total(prices):\n    return int(sum(prices))\n",
@@ -44,11 +45,11 @@ _PROJECT = {
 @click.option("--provider", help="Use a real provider. Its usual prices apply.")
 @click.option("--model", help="The model to use with --provider.")
 def demo(provider: str | None, model: str | None) -> None:
-    """Watch an agent learn from a failed check, and fix a test. Needs no key."""
-    from claude_flow.cli.run_report import run_and_report
-    from claude_flow.options import parse_options
+    """Watch an agent learn from a check, be held to a rule, and fix a test. Needs no key."""
 
-    parse_options({"agent": "coder", "task": "-", "provider": provider, "model": model}, {})
+    checked(
+        AgentExecutionOptions, {"agent": "coder", "task": "-", "provider": provider, "model": model}
+    )
     terminal.say(
         f"This demo calls a real model on {provider}."
         if provider
@@ -64,13 +65,19 @@ def demo(provider: str | None, model: str | None) -> None:
     ):
         for task, comment in _STORY:
             terminal.say("", f'▶ coder: "{task}"', f"  {comment}")
-            options = {"agent": "coder", "task": task, "provider": provider, "model": model}
+            options: dict[str, Any] = {
+                "agent": "coder",
+                "task": task,
+                "provider": provider,
+                "model": model,
+            }
             memory = {"enable_memory": True, "memory_database": Path(folder, "memory.db")}
             check = {"verify": _follows_rule, "attempts": 3} if "SQL" in task else {}
-            results.append(run_and_report(parse_options(options, memory | check), **arguments))
+            results.append(run_and_report(options | memory | check, **arguments))
             if results[-1].error_kind not in (None, "verification"):
                 break
         else:
+            results.append(_keep_a_rule(options | memory, arguments))
             # A real model's code is run only when the user asks for that.
             if not provider and shutil.which("git"):
                 results.append(_fix_a_test(Path(folder, "shop"), arguments))
@@ -83,9 +90,14 @@ def demo(provider: str | None, model: str | None) -> None:
         sys.exit(1)
 
 
-def _fix_a_test(project: Path, arguments: dict[str, Any]) -> "AgentExecutionResult":
-    from claude_flow.cli.run_report import run_and_report
-    from claude_flow.options import parse_options
+def _keep_a_rule(options: dict[str, Any], arguments: dict[str, Any]) -> AgentExecutionResult:
+    with ReasoningBank(options["memory_database"], semantic=False) as bank:
+        bank.add_rule(_MONEY, forbid=r"\bfloat\(")
+    terminal.say("", f'▶ coder: "{_PRICE}"', f'  A rule with a check has been added: "{_MONEY}"')
+    return run_and_report(options | {"task": _PRICE}, **arguments)
+
+
+def _fix_a_test(project: Path, arguments: dict[str, Any]) -> AgentExecutionResult:
 
     project.mkdir()
     for name, text in _PROJECT.items():
@@ -96,9 +108,7 @@ def _fix_a_test(project: Path, arguments: dict[str, Any]) -> "AgentExecutionResu
     check = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     options = {"agent": "fixer", "task": _FIX, "workspace": project, "verify": check, "attempts": 3}
     # The edit is our own script's, so it needs no sandbox.
-    return run_and_report(
-        parse_options(options, {"sandbox": False, "enable_memory": False}), **arguments
-    )
+    return run_and_report(options | {"sandbox": False, "enable_memory": False}, **arguments)
 
 
 @contextmanager
@@ -107,7 +117,6 @@ def _model(provider: str | None, folder: str) -> Iterator[dict[str, Any]]:
     if provider:
         yield {"env": {SYNC_URL: "off"}}
         return
-    from claude_flow.testing import ScriptedProvider
 
     os.environ.setdefault("CLAUDE_FLOW_SEMANTIC", "0")  # No download for three tasks.
     os.environ["CLAUDE_FLOW_STATE_DIR"] = str(Path(folder, "state"))
@@ -116,9 +125,8 @@ def _model(provider: str | None, folder: str) -> Iterator[dict[str, Any]]:
         yield {"env": env, "cwd": folder, "settings": Path(folder, "settings.json")}
 
 
-def _scripted_answer(request: "Request") -> "Response":
+def _scripted_answer(request: Request) -> Response:
     """Follows the rule only when the prompt states it, so memory decides the outcome."""
-    from claude_flow.testing import Response
 
     if _FIX in request.prompt:
         steps = [
@@ -129,6 +137,10 @@ def _scripted_answer(request: "Request") -> "Response":
             Response("int() cut off the cents. The total is now rounded to two places."),
         ]
         return replace(steps[min(len(request.tool_results), 2)], tokens=None)
+    if request.prompt.endswith(_PRICE):  # It ignores the rule until it is caught.
+        return Response(
+            f"price = {'Decimal' if 'float(' in request.prompt else 'float'}(text)", tokens=None
+        )
     text = "A rebase replays your commits on top of another branch."
     if table := re.search(r"table of (\w+)$", request.prompt):
         prefix = "shop_" if _RULE in request.prompt else ""
@@ -136,5 +148,5 @@ def _scripted_answer(request: "Request") -> "Response":
     return Response(text, tokens=None)
 
 
-def _follows_rule(result: "AgentExecutionResult") -> tuple[bool, str]:
+def _follows_rule(result: AgentExecutionResult) -> tuple[bool, str]:
     return bool(re.search(r"(?i)create table\W+(if not exists\W+)?shop_", result.output)), _RULE

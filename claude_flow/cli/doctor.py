@@ -1,8 +1,9 @@
-"""The checks behind `claude-flow doctor`. A check is `ok` only for what it has really done."""
+"""`claude-flow doctor`. A check is `ok` only for what it has really done."""
 
 import os
 import shutil
 import sqlite3
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -10,24 +11,22 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Literal, NamedTuple
 
+import click
+
+from claude_flow import AgentError, AgentExecutor, ClaudeFlowError, ProviderManager, ReasoningBank
 from claude_flow.agentic_flow import args, install
 from claude_flow.agentic_flow.access import PROVIDERS, find_access
 from claude_flow.agentic_flow.catalogue import Catalogue, explain_skipped
 from claude_flow.agentic_flow.client import AgenticFlow, parse
-from claude_flow.agentic_flow.reasoningbank import AgenticFlowBackend
 from claude_flow.checks.sandbox import launch
-from claude_flow.cli.commands import store_options
-from claude_flow.errors import AgentError, ClaudeFlowError
-from claude_flow.executor.blocking import AgentExecutor
-from claude_flow.memory.lessons.backend import EmbeddedBackend
-from claude_flow.memory.lessons.bank import ReasoningBank
-from claude_flow.memory.lessons.tables import LESSONS
+from claude_flow.cli import terminal
+from claude_flow.cli.commands import Command, database_option, open_bank
 from claude_flow.memory.notes.tables import NOTES
+from claude_flow.memory.sharing.sync import address
 from claude_flow.memory.sqlite.database import Database
-from claude_flow.memory.sync import address
+from claude_flow.memory.tables import LESSONS
 from claude_flow.process.deadline import Deadline
 from claude_flow.process.lifecycle import check_temporary_folder
-from claude_flow.settings.manager import ProviderManager
 from claude_flow.testing import ScriptedProvider
 
 Status = Literal["ok", "note", "problem"]
@@ -37,6 +36,20 @@ class Finding(NamedTuple):
     check: str
     status: Status
     detail: str
+
+
+@click.command(cls=Command)
+@database_option
+def doctor(db: str | None) -> None:
+    """Try a run and the memory, and check keys and settings. Costs and changes nothing."""
+    findings = examine(db)
+    marks = {"ok": "✅", "note": "➖", "problem": "❌"}
+    terminal.report(
+        [finding._asdict() for finding in findings],
+        *(f"{marks[status]} {check}: {detail}" for check, status, detail in findings),
+    )
+    if any(finding.status == "problem" for finding in findings):
+        sys.exit(1)
 
 
 def examine(db: str | None) -> list[Finding]:
@@ -67,8 +80,6 @@ def _agentic_flow() -> tuple[Status, str]:
     catalogue = parse(reply, Catalogue)
     where = os.environ.get(install.COMMAND_VARIABLE) or install.home()
     concerns = [*reply.warnings, *explain_skipped(catalogue.skipped)]
-    if where == install.home() and install.is_outdated():
-        concerns.append("It is an earlier install. `claude-flow setup` replaces it, freeing space.")
     detail = f"{reply.version} at {where}, with {len(catalogue.agents)} agents."
     return "note" if concerns else "ok", " ".join([detail, *concerns])
 
@@ -104,10 +115,9 @@ def _memory() -> tuple[Status, str]:
 def _backend() -> tuple[Status, str]:
     if not install.is_installed("reasoningbank"):
         return "note", "not installed. It is optional: `claude-flow setup --reasoningbank` adds it"
-    with _scratch() as folder:
-        local = EmbeddedBackend(folder / "memory.db", semantic=False)
-        local.add("Rotate the logs", "Use logrotate.")
-        AgenticFlowBackend(AgenticFlow(), local).retrieve("Rotate the logs")
+    with _scratch() as folder, ReasoningBank(folder / "memory.db", backend="agentic-flow") as bank:
+        bank.add("Rotate the logs", "Use logrotate.")
+        bank.retrieve("Rotate the logs")
     return "ok", "it loaded its model and searched a scratch database"
 
 
@@ -133,7 +143,7 @@ def _key(provider: str) -> tuple[Status, str]:
 
 
 def _database(db: str | None) -> tuple[Status, str]:
-    path, _ = store_options(db)
+    path = open_bank(db).path
     if not path.exists():
         return "note", f"{path} will be created on first use"
     Database(path).check(LESSONS, NOTES)
@@ -143,7 +153,7 @@ def _database(db: str | None) -> tuple[Status, str]:
 
 
 def _team() -> tuple[Status, str]:
-    if not (url := ProviderManager().get_config().reasoningbank.team_url()):
+    if not (url := ProviderManager().get_config().reasoningbank.with_environment().sync_url):
         return "note", "no address is set, so nothing leaves this machine"
     return "note", f"{address.parse(url)}, but not tried. `agent memory sync` tries it"
 

@@ -1,20 +1,19 @@
 """`claude-flow agent memory`: the lessons."""
 
+import shlex
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from claude_flow.cli import curation, terminal, upkeep
-from claude_flow.cli.commands import BACKENDS, Group, database_option, share_changes, store_options
-from claude_flow.cli.lesson_view import bullets, open_bank, summary
+from claude_flow import ClaudeFlowError, Memory, ReasoningBank
+from claude_flow.cli import curation, rules, terminal, upkeep
+from claude_flow.cli.commands import BACKENDS, Group, WritingCommand, database_option, open_bank
+from claude_flow.cli.curation import summary
 from claude_flow.cli.report import report
 from claude_flow.cli.setup import ensure_installed
-from claude_flow.errors import ClaudeFlowError
-
-if TYPE_CHECKING:
-    from claude_flow.memory.lessons.backend import LessonBackend
-    from claude_flow.memory.lessons.models import Memory
+from claude_flow.options import Backend
+from claude_flow.report.phrases import outcomes
 
 _backend_option = click.option("--backend", type=BACKENDS, default="embedded")
 
@@ -24,28 +23,24 @@ def memory() -> None:
     """Inspect and correct the lessons that agents have learned."""
 
 
-for command in (*curation.COMMANDS, *upkeep.COMMANDS):
+for command in (*curation.COMMANDS, *rules.COMMANDS, *upkeep.COMMANDS):
     memory.add_command(command)
 memory.add_command(report)
 
 
-def _backend(db: str | None, backend: str) -> "LessonBackend":
-    if backend == "embedded":
-        return open_bank(db)
-    from claude_flow.agentic_flow.client import AgenticFlow
-    from claude_flow.agentic_flow.reasoningbank import AgenticFlowBackend
-
-    ensure_installed("reasoningbank")
-    return AgenticFlowBackend(AgenticFlow(), open_bank(db))
+def _backend(db: str | None, backend: Backend) -> ReasoningBank:
+    if backend == "agentic-flow":
+        ensure_installed("reasoningbank")
+    return open_bank(db, backend)
 
 
 @memory.command()
 @database_option
 @_backend_option
-def init(db: str | None, backend: str) -> None:
+def init(db: str | None, backend: Backend) -> None:
     """Create the database. Safe to repeat."""
-    _backend(db, backend).initialize()
-    path, _ = store_options(db)
+    (bank := _backend(db, backend)).initialize()
+    path = bank.path
     data = {"initialized": True, "database": str(path)}
     terminal.report(data, "✅ ReasoningBank initialized!", f"   Database: {path}")
 
@@ -53,7 +48,7 @@ def init(db: str | None, backend: str) -> None:
 @memory.command()
 @database_option
 @_backend_option
-def status(db: str | None, backend: str) -> None:
+def status(db: str | None, backend: Backend) -> None:
     """Show the bank's size and health."""
     stats = _backend(db, backend).stats()
     figures = {
@@ -71,7 +66,7 @@ def status(db: str | None, backend: str) -> None:
     }
     data = {"enabled": True, **stats.model_dump(by_alias=True)}
     terminal.report(
-        data, "📊 ReasoningBank Status", *bullets(figures), *filter(None, [stats.advice])
+        data, "📊 ReasoningBank Status", *_bullets(figures), *filter(None, [stats.advice])
     )
 
 
@@ -86,11 +81,10 @@ def status(db: str | None, backend: str) -> None:
 @click.option("--review", is_flag=True, default=None, help="Only what a person should look at.")
 @database_option
 @_backend_option
-def list_(db: str | None, backend: str, **options: Any) -> None:
+def list_(db: str | None, backend: Backend, **options: Any) -> None:
     """List lessons or rules."""
     given = {name: value for name, value in options.items() if value is not None}
-    needs_our_index = given.keys() & {"kind", "evidence", "review"}
-    lessons = (open_bank(db) if needs_our_index else _backend(db, backend)).list(**given)
+    lessons = _backend(db, backend).list(**given)
     lines = [line for number, lesson in enumerate(lessons, 1) for line in _hit(number, lesson)]
     data = [lesson.to_dict() for lesson in lessons]
     none = (
@@ -106,7 +100,7 @@ def list_(db: str | None, backend: str, **options: Any) -> None:
 @click.option("--min-confidence", type=float, default=0.5)
 @database_option
 @_backend_option
-def search(db: str | None, backend: str, **options: Any) -> None:
+def search(db: str | None, backend: Backend, **options: Any) -> None:
     """Show what a task would recall, and why."""
     lessons = _backend(db, backend).retrieve(**options)
     lines = [line for number, lesson in enumerate(lessons, 1) for line in _hit(number, lesson)]
@@ -125,6 +119,17 @@ def show(id: str, db: str | None) -> None:
         "Task": lesson.task,
         "Domain": lesson.domain,
         "Kind": "rule, in every prompt" if lesson.always else lesson.kind,
+        "Material": lesson.example and terminal.one_line(lesson.example.material, 200),
+        "Forbids": lesson.forbid,
+        "Requires": lesson.require,
+        "Command": lesson.check
+        and shlex.join(lesson.check) + " (not approved here)" * (not lesson.check_approved),
+        "Files": ", ".join(lesson.paths),
+        "Wrong examples": lesson.wrong and [terminal.one_line(each) for each in lesson.wrong],
+        "Right examples": lesson.right and [terminal.one_line(each) for each in lesson.right],
+        "Its check": lesson.is_enforced and outcomes(lesson.kept, lesson.repaired, lesson.broken),
+        "Replaces": lesson.replaces,
+        "Replaced by": lesson.replaced_by,
         "Evidence": lesson.evidence,
         "Review": lesson.review,
         "Origin": lesson.origin,
@@ -141,18 +146,16 @@ def show(id: str, db: str | None) -> None:
         "Contradicts": ", ".join(lesson.contradicts),
     }
     known = {name: value for name, value in figures.items() if value}
-    terminal.report(lesson.to_dict(), lesson.title, *bullets(known), "", lesson.content)
+    terminal.report(lesson.to_dict(), lesson.title, *_bullets(known), "", lesson.content)
 
 
-@memory.command()
+@memory.command(cls=WritingCommand)
 @click.option("--dry-run", is_flag=True, help="Show what would change.")
 @database_option
 @_backend_option
-def consolidate(dry_run: bool, db: str | None, backend: str) -> None:
+def consolidate(dry_run: bool, db: str | None, backend: Backend) -> None:
     """Merge duplicates, flag contradictions, and prune stale lessons."""
     done = _backend(db, backend).consolidate(dry_run=dry_run)
-    if not dry_run:
-        share_changes(db)
     figures = {
         "Duplicates removed": done.duplicates_removed,
         "Contradictions detected": done.contradictions_detected,
@@ -162,7 +165,7 @@ def consolidate(dry_run: bool, db: str | None, backend: str) -> None:
     terminal.report(
         done.to_dict(),
         f"🔄 Memory Consolidation {'Preview' if dry_run else 'Complete'}",
-        *bullets(figures),
+        *_bullets(figures),
         *(f"   {old} merges into {heir}" for old, heir in done.merged),
         *(f"   {one} contradicts {other}" for one, other in done.contradictions),
         *(f"   {stale} is stale" for stale in done.pruned),
@@ -170,12 +173,18 @@ def consolidate(dry_run: bool, db: str | None, backend: str) -> None:
     )
 
 
-def _hit(number: int, lesson: "Memory") -> Iterator[str]:
+def _hit(number: int, lesson: Memory) -> Iterator[str]:
     yield f"{number}. {summary(lesson)}"
     if lesson.content != lesson.title:
         yield f"   {terminal.one_line(lesson.content, 200)}"
+    if lesson.check and not lesson.check_approved:
+        yield f"   `approve` would let it run: {shlex.join(lesson.check)}"
     if why := lesson.why:
         scores = {"score": lesson.score, **why.model_dump(exclude={"matched"})}
         reasons = [f"{name} {score:.2f}" for name, score in scores.items() if score is not None]
         matched = f"; matched: {', '.join(why.matched)}" if why.matched else ""
         yield f"   why: {', '.join(reasons)}{matched}"
+
+
+def _bullets(figures: dict[str, Any]) -> list[str]:
+    return [f"   • {name}: {value}" for name, value in figures.items()]

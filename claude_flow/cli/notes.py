@@ -1,24 +1,20 @@
 """`claude-flow memory`: the notes that agents share."""
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from claude_flow import ClaudeFlowError, InvalidInputError, MemoryEntry, MemoryStore
 from claude_flow.cli import terminal
 from claude_flow.cli.commands import (
     Group,
     WritingCommand,
     database_option,
     scrub_option,
-    store_options,
+    scrubs,
     text_or_stdin,
 )
-from claude_flow.errors import ClaudeFlowError, InvalidInputError
-
-if TYPE_CHECKING:
-    from claude_flow.memory.notes.board import MemoryStore
-    from claude_flow.memory.notes.note import MemoryEntry
 
 _TYPES = "observation, result, skill, insight or error."
 _agent_option = click.option("--agent", "--agent-id", "agent_id", help="Only this agent's notes.")
@@ -29,11 +25,9 @@ def memory() -> None:
     """Write and find the notes that all agents share."""
 
 
-def _store(db: str | None) -> "MemoryStore":
-    from claude_flow.memory.notes.board import MemoryStore
+def _store(db: str | None) -> MemoryStore:
 
-    path, scrub = store_options(db)
-    return MemoryStore(path, scrub=scrub)
+    return MemoryStore(db, scrub=scrubs())
 
 
 @memory.command(cls=WritingCommand)
@@ -122,7 +116,7 @@ def stats(db: str | None) -> None:
     )
 
 
-def _table(notes: list["MemoryEntry"]) -> None:
+def _table(notes: list[MemoryEntry]) -> None:
     terminal.table(
         [note.to_dict() for note in notes],
         ("Id", "Date", "Agent", "Type", "Key", "Content"),

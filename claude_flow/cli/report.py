@@ -3,19 +3,14 @@
 import shutil
 import sys
 import textwrap
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
+from claude_flow import Report
 from claude_flow.cli import terminal
-from claude_flow.cli.commands import Command, database_option, force_option
-from claude_flow.cli.lesson_view import open_bank
-
-if TYPE_CHECKING:
-    from claude_flow.memory.lessons.bank import ReasoningBank
-    from claude_flow.memory.report.answers import Answer
-    from claude_flow.memory.report.models import Report
+from claude_flow.cli.commands import Command, database_option, force_option, open_bank
+from claude_flow.report import answers
+from claude_flow.report.answers import Answer
 
 _MOST_ROWS, _LONGEST_TEXT = 12, 400
 _BARS = "▁▂▃▄▅▆▇█"
@@ -30,11 +25,9 @@ _BARS = "▁▂▃▄▅▆▇█"
 def report(
     since: str | None, domain: str | None, html: str | None, force: bool, db: str | None
 ) -> None:
-    """Show whether first attempts are improving, what runs cost, and what needs review."""
+    """Show what needs attention, whether first attempts are improving, and what runs cost."""
     with open_bank(db) as bank:
-        made = bank.report(since, domain)
-        if html is not None:
-            _write_page(bank, made, Path(html), force)
+        made = bank.report(since, domain, html=html, force=force)
     if terminal.wants_json():
         terminal.report(made.to_dict())
     elif html is not None:
@@ -43,32 +36,39 @@ def report(
         _print(made)
 
 
-def _write_page(bank: "ReasoningBank", made: "Report", path: Path, force: bool) -> None:
-    from claude_flow.memory.report import catalogue, page, page_file
-
-    page_file.save(
-        page.render(made, catalogue.listed(bank, made.domain)), path, bank.path, force=force
-    )
-
-
-def _print(made: "Report") -> None:
-    from claude_flow.memory.report import answers
+def _print(made: Report) -> None:
 
     terminal.say("📈 Memory Report", answers.scope(made))
+    print_answer(answers.attention(made))
+    for action in made.attention[:_MOST_ROWS]:
+        said = [action.text, *(f"{name}: {value}" for name, value in answers.facts(action))]
+        terminal.say(
+            "", f"   • {action.title}", *(_wrapped(each, "     ") for each in said if each)
+        )
+        terminal.say(*(f"     {command}" for command in action.commands))
+    if len(made.attention) > _MOST_ROWS:
+        terminal.say(
+            f"These are {_MOST_ROWS} of {len(made.attention)}. `--html` and `--json` have more."
+        )
     if made.total.runs:
-        _print_answer(answers.success(made))
+        print_answer(answers.success(made))
         _print_curve(made)
-        for answer in (answers.cost, answers.domains, answers.periods, answers.mistakes):
-            _print_answer(answer(made))
+        for answer in (
+            answers.cost,
+            answers.domains,
+            answers.models,
+            answers.periods,
+            answers.mistakes,
+        ):
+            print_answer(answer(made))
     else:
         terminal.say("", answers.why_empty(made))
-    _print_answer(answers.rules(made))
-    _print_answer(answers.review(made))
+    print_answer(answers.rules(made))
     if made.total.success.checked:
         terminal.say("", _wrapped(answers.CAVEAT, ""))
 
 
-def _print_curve(made: "Report") -> None:
+def _print_curve(made: Report) -> None:
     if len(made.curve) > 1:
         shares = (each.success.share or 0 for each in made.curve)
         bars = "".join(_BARS[round(share * (len(_BARS) - 1))] for share in shares)
@@ -76,7 +76,7 @@ def _print_curve(made: "Report") -> None:
         terminal.say(f"   {bars}  (oldest first, about {size:,} checked runs a bar)")
 
 
-def _print_answer(answer: "Answer") -> None:
+def print_answer(answer: Answer) -> None:
     terminal.say("", answer.question, *map(_wrapped, answer.sentences))
     if not (table := answer.table) or not (rows := table.rows[:_MOST_ROWS]):
         return

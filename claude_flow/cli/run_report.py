@@ -2,48 +2,32 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import replace
-from pathlib import Path
+from typing import Any
 
-from claude_flow._files import StrPath
-from claude_flow.agentic_flow.client import AgenticFlow
+from claude_flow import (
+    AgentExecutionResult,
+    AgentExecutor,
+    Checked,
+    HookPayload,
+    PreAgentExecute,
+    ToolCall,
+)
+from claude_flow._text import count, visible
 from claude_flow.cli import terminal
-from claude_flow.cli.setup import ensure_installed
-from claude_flow.executor.job import Planner, Step
-from claude_flow.executor.memory_switch import MemorySwitch
-from claude_flow.executor.reporting import NOTHING_CHANGED
-from claude_flow.executor.run import run
-from claude_flow.hooks import HookPayload, PreAgentExecute
-from claude_flow.memory.lessons.teaching import gist_of
-from claude_flow.memory.report.phrases import count
-from claude_flow.options import AgentExecutionOptions, Backend
-from claude_flow.process.deadline import Cancellation
-from claude_flow.result import AgentExecutionResult, ToolCall
-from claude_flow.settings.manager import ProviderManager
 
 
 def run_and_report(
-    options: AgentExecutionOptions,
-    *,
-    quiet: bool = False,
-    memory_backend: Backend = "embedded",
-    settings: StrPath | None = None,
-    cwd: StrPath | None = None,
-    env: Mapping[str, str] | None = None,
+    options: Mapping[str, Any], *, quiet: bool = False, **arguments: Any
 ) -> AgentExecutionResult:
-    # Not through `AgentExecutor`, which imports batches, streams and the memory's stores.
-    flow = AgenticFlow(folder=Path(cwd).absolute() if cwd else None, overrides=env or {})
-    memory = MemorySwitch(flow, memory_backend)
+    """`arguments` are the executor's."""
     with terminal.Progress() as progress:
         view = _View(options, progress, quiet)
-        job = Planner(flow, ProviderManager(settings), view, memory).plan(options)
-        job = replace(job, on_step=view.step)
-        if options.workspace and options.verify:
-            progress.start("Running the check")
-        if job.target.provider == "onnx":
-            ensure_installed("onnx")
+        progress.start("Starting")
         try:
-            result = run(job, Cancellation(), view.write if options.stream else None)
+            on_text = view.write if options.get("stream") else None
+            result = AgentExecutor(view, **arguments).execute(
+                options, on_step=view.step, on_text=on_text
+            )
         except KeyboardInterrupt as interrupt:
             if partial := getattr(interrupt, "result", None):
                 view.finish(partial)
@@ -57,10 +41,10 @@ class _View:
     """The run's hooks manager, which is how it hears what was recalled before the answer comes."""
 
     def __init__(
-        self, options: AgentExecutionOptions, progress: terminal.Progress, quiet: bool
+        self, options: Mapping[str, Any], progress: terminal.Progress, quiet: bool
     ) -> None:
         self._options, self._progress, self._quiet = options, progress, quiet
-        self._last_written, self._doing = "", "Starting"
+        self._last_written, self._doing, self._has_run_a_check = "", "Starting", False
 
     def trigger(self, event: str, payload: HookPayload) -> None:
         if not isinstance(payload, PreAgentExecute):
@@ -74,7 +58,7 @@ class _View:
         self._doing = f"Running {payload.agent} on {payload.provider}"
         self._progress.start(self._doing)
 
-    def step(self, step: Step) -> None:
+    def step(self, step: ToolCall | Checked) -> None:
         self._progress.stop()
         if isinstance(step, ToolCall):
             arguments = terminal.one_line(" ".join(map(str, step.arguments.values())), 60)
@@ -85,14 +69,14 @@ class _View:
                 )
             self._status(line)
         else:
-            why = gist_of(step.feedback) if self._options.workspace else step.feedback
+            self._has_run_a_check |= step.attempt == 0
             line = (
                 "🔎 Before any edit: "
                 if step.attempt == 0
                 else f"🔁 Attempt {step.attempt} was rejected: "
             )
             self._status(
-                line + ("the check passes" if step.passed else terminal.one_line(why, 200))
+                line + ("the check passes" if step.passed else terminal.one_line(step.summary, 200))
             )
         self._progress.start(self._doing)
 
@@ -100,21 +84,22 @@ class _View:
         """A pipe gets the answer exactly; a terminal gets it without control codes."""
         self._progress.stop()
         if text and not terminal.wants_json():
-            print(terminal.safe(text) if sys.stdout.isatty() else text, end="", flush=True)
+            print(visible(text) if sys.stdout.isatty() else text, end="", flush=True)
             self._last_written = text[-1]
 
     def finish(self, result: AgentExecutionResult) -> None:
         self._progress.stop()
         if not self._last_written:
             self._history(result)
-            self.write(result.output)
+            if not (result.rules_broken and self._quiet):  # A pipe would pass it on.
+                self.write(result.output)
         if self._last_written not in ("", "\n"):
             self.write("\n")
-        if self._options.verbose and result.stderr:
+        if self._options.get("verbose") and result.stderr:
             terminal.note(result.stderr)
         for warning in result.warnings:
             terminal.warn(warning)
-        if NOTHING_CHANGED in result.warnings:
+        if result.success and self._has_run_a_check and result.verified is None:
             self._status(f"➖ Nothing changed: the check passes as it is ({_figures(result)})")
         elif result.success:
             self._status(f"✅ Task completed successfully ({_figures(result)})")

@@ -1,28 +1,24 @@
 """`claude-flow setup`, and the same install on first use."""
 
 import os
-from typing import TYPE_CHECKING
 
 import click
 
+from claude_flow.agentic_flow import TESTED_VERSION, install
+from claude_flow.agentic_flow.install import Extra
 from claude_flow.cli import terminal
 from claude_flow.cli.commands import Command
 
-if TYPE_CHECKING:
-    from claude_flow.agentic_flow.install import Extra
 
-
-def ensure_installed(*extras: "Extra") -> None:
+def ensure_installed(*extras: Extra) -> None:
     """Install the pinned agentic-flow on first use, unless the user has named their own."""
-    from claude_flow.agentic_flow import install
 
     own = os.environ.get(install.COMMAND_VARIABLE)
     if not own and not install.is_installed(*extras):
         _install(*extras)
 
 
-def _install(*extras: "Extra") -> None:
-    from claude_flow.agentic_flow import install
+def _install(*extras: Extra) -> None:
 
     with terminal.Progress() as progress:
 
@@ -39,8 +35,7 @@ def _install(*extras: "Extra") -> None:
 @click.option("--onnx", is_flag=True, help="Add what the onnx provider needs.")
 @click.option("--remove", is_flag=True, help="Delete what was installed. Memory is kept.")
 def setup(reasoningbank: bool, onnx: bool, remove: bool) -> None:
-    """Install the pinned agentic-flow, repair it, or replace an older and larger install."""
-    from claude_flow.agentic_flow import TESTED_VERSION, install
+    """Install the pinned agentic-flow, or repair it."""
 
     if remove:
         removed = [str(path) for path in install.uninstall(terminal.note)]

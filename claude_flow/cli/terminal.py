@@ -3,18 +3,18 @@
 import io
 import json
 import logging
-import re
 import sys
 from collections.abc import Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Self
+from typing import Self
 
 import click
+from rich import progress
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
 
-if TYPE_CHECKING:
-    import rich.progress
-
-_CONTROL = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from claude_flow._text import headline, visible
 
 
 def prepare() -> None:
@@ -23,14 +23,9 @@ def prepare() -> None:
             stream.reconfigure(errors="backslashreplace")
 
 
-def safe(text: str) -> str:
-    return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
-
-
 def one_line(text: str, limit: int = 100) -> str:
-    from claude_flow.memory.search.text import headline
 
-    return safe(headline(text, limit))
+    return visible(headline(text, limit))
 
 
 def wants_json() -> bool:
@@ -40,7 +35,7 @@ def wants_json() -> bool:
 def say(*lines: str) -> None:
     """For people: left out under `--json`."""
     if not wants_json():
-        print(safe("\n".join(lines)), flush=True)
+        print(visible("\n".join(lines)), flush=True)
 
 
 def report(data: object, *lines: str) -> None:
@@ -52,7 +47,7 @@ def report(data: object, *lines: str) -> None:
 
 
 def note(message: str) -> None:
-    print(safe(message), file=sys.stderr, flush=True)
+    print(visible(message), file=sys.stderr, flush=True)
 
 
 @cache
@@ -66,17 +61,17 @@ class LogHandler(logging.Handler):
         (warn if record.levelno >= logging.WARNING else note)(record.getMessage())
 
 
-def table(data: object, headings: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+def table(
+    data: object, headings: Sequence[str], rows: Sequence[Sequence[object]], whole: int = 0
+) -> None:
+    """The first `whole` columns are never broken across lines, so that they can be copied."""
     if wants_json() or not rows:
         report(data, "Nothing found.")
         return
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
 
     grid = Table(*headings, box=None, pad_edge=False)
-    for column in grid.columns:
-        column.overflow = "fold"
+    for number, column in enumerate(grid.columns):
+        column.overflow, column.no_wrap = "fold", number < whole
     for row in rows:
         grid.add_row(*(Text(one_line("" if cell is None else str(cell), 160)) for cell in row))
     Console(width=None if sys.stdout.isatty() else 400).print(grid)
@@ -86,14 +81,12 @@ class Progress:
     """A spinner or a bar, with the time taken, on stderr, when that is a terminal."""
 
     def __init__(self) -> None:
-        self._spinner: rich.progress.Progress | None = None
+        self._spinner: progress.Progress | None = None
 
     def start(self, message: str, total: int | None = None) -> None:
         self.stop()
         if not sys.stderr.isatty():
             return
-        from rich import progress
-        from rich.console import Console
 
         self._spinner = progress.Progress(
             progress.SpinnerColumn(),
@@ -104,7 +97,7 @@ class Progress:
             transient=True,
             redirect_stdout=False,
         )
-        self._spinner.add_task(safe(message), total=total)
+        self._spinner.add_task(visible(message), total=total)
         self._spinner.start()
 
     def advance(self) -> None:

@@ -1,27 +1,25 @@
 """The commands of `claude-flow agent memory` that work on the memory as a whole."""
 
-import sys
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+from claude_flow import Affected, export_memory, import_memory
+from claude_flow._text import count
 from claude_flow.cli import terminal
 from claude_flow.cli.commands import (
     Command,
     WritingCommand,
+    confirm,
     database_option,
     force_option,
-    store_options,
+    open_bank,
+    scrubs,
     text_or_stdin,
     yes_option,
 )
-from claude_flow.cli.lesson_view import open_bank
-from claude_flow.errors import ClaudeFlowError, InvalidInputError
-
-if TYPE_CHECKING:
-    from claude_flow.memory.erasure.erasing import Affected
 
 
 @click.command(cls=Command)
@@ -33,13 +31,10 @@ if TYPE_CHECKING:
 @database_option
 def export(file: str, db: str | None, **only: Any) -> None:
     """Write lessons, rules and notes to FILE, as JSON Lines."""
-    from claude_flow.memory.transfer.exporting import export_memory
 
-    counts = export_memory(file, store_options(db)[0], **only)
+    counts = export_memory(file, db, **only)
     rules = f" Rules: {counts['rules']}." if "rules" in counts else ""
-    terminal.report(
-        counts, "Exported {lessons} lessons and {notes} notes.".format(**counts) + rules
-    )
+    terminal.report(counts, f"Exported {_lessons_and_notes(counts)}.{rules}")
 
 
 @click.command("import", cls=WritingCommand)
@@ -47,13 +42,11 @@ def export(file: str, db: str | None, **only: Any) -> None:
 @database_option
 def import_(file: str, db: str | None) -> None:
     """Take in the export in FILE. If a line is bad, nothing is imported."""
-    from claude_flow.memory.transfer.importing import import_memory
 
-    path, scrub = store_options(db)
-    counts = import_memory(file, path, scrub=scrub)
+    counts = import_memory(file, db, scrub=scrubs())
     sentences = {
-        "lessons": "Imported {lessons} lessons and {notes} notes; updated {updated}, "
-        "already had {skipped}.",
+        "lessons": f"Imported {_lessons_and_notes(counts)}; "
+        "updated {updated}, already had {skipped}.",
         "rules": "Rules that wait for `agent memory approve`: {rules}. See `list --review`.",
         "deleted": "Deleted {deleted}, as the export says.",
         "conflicts": "{conflicts} edited lines conflict with what is here, and were not applied.",
@@ -86,8 +79,12 @@ def revive(file: str, ids: tuple[str, ...], dry_run: bool, yes: bool, db: str | 
     _after_asking(act, "bring back", "Brought back", dry_run=dry_run, yes=yes)
 
 
+def _lessons_and_notes(counts: dict[str, int]) -> str:
+    return f"{count(counts['lessons'], 'lesson')} and {count(counts['notes'], 'note')}"
+
+
 def _after_asking(
-    act: Callable[..., "Affected"], verb: str, done: str, *, dry_run: bool, yes: bool
+    act: Callable[..., Affected], verb: str, done: str, *, dry_run: bool, yes: bool
 ) -> None:
     if dry_run:
         found = act(dry_run=True)
@@ -96,15 +93,12 @@ def _after_asking(
         return
     if not yes:
         terminal.note("\n".join(_listing(f"Would {verb}", act(dry_run=True))))
-        if not sys.stdin.isatty():
-            raise InvalidInputError("Nothing was changed. With no terminal to ask on, pass --yes.")
-        if not click.confirm(f"{verb.capitalize()} these, here and for any team?", err=True):
-            raise ClaudeFlowError("Nothing was changed.")
+        confirm(f"{verb.capitalize()} these, here and for any team?", yes=False)
     affected = act()
     terminal.report(affected.to_dict(), *_listing(done, affected))
 
 
-def _listing(lead: str, affected: "Affected") -> list[str]:
+def _listing(lead: str, affected: Affected) -> list[str]:
     groups = {name: affected[name] for name in ("lessons", "rules", "notes", "runs")}
     figures = ", ".join(f"{name}: {len(ids)}" for name, ids in groups.items())
     names = [f"{name[:-1]} {each}" for name, ids in groups.items() for each in ids]
@@ -158,7 +152,8 @@ def sync(url: str | None, unscrubbed: bool | None, db: str | None) -> None:
     }
     terminal.report(
         done.to_dict(),
-        f"Synced with {done.server}: pulled {done.pulled} changes, and pushed {done.pushed}.",
+        f"Synced with {done.server}: pulled {count(done.pulled, 'change')}, "
+        f"and pushed {done.pushed}.",
         *(remark for remark, applies in remarks.items() if applies),
     )
 

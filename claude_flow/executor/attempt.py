@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 from claude_flow.agentic_flow.events import OnText, Reply
 from claude_flow.agentic_flow.request import Message, ToolResult, assistant, user
+from claude_flow.checks.findings import Finding
 from claude_flow.checks.json_answer import as_json
-from claude_flow.checks.judge import Verdict
+from claude_flow.checks.judge import Judgement
 from claude_flow.errors import AgentError, Failure
 from claude_flow.executor import written_calls
 from claude_flow.executor.budget import Budget
@@ -16,7 +16,7 @@ from claude_flow.executor.forgetting import without_old_results
 from claude_flow.executor.interruption import Interruption
 from claude_flow.executor.job import Job
 from claude_flow.executor.material import fenced
-from claude_flow.result import ToolCall
+from claude_flow.result import AgentExecutionResult, ToolCall
 
 INTERRUPTED = Failure("cancelled", "Interrupted.")
 _CAN_BE_REPEATED = ("read_file", "list_files", "search_files", "run_check")
@@ -33,11 +33,7 @@ class Attempt:
     reply: Reply = field(default_factory=Reply)
     output: str = ""
     failure: Failure | None = None
-    parsed: Any = None
-    verified: bool | None = None
-    """The check's verdict, if it gave one."""
-    is_idle: bool = False
-    """It passed only as it would have with no attempt at all."""
+    judgement: Judgement = field(default_factory=Judgement)
     tool_calls: Sequence[ToolCall] = ()
     warnings: Sequence[str] = ()
     turns: int = 0
@@ -48,15 +44,23 @@ class Attempt:
         """What was wrong with the answer, if it is something that another try could put right."""
         return self.failure.message if self.failure and self.failure.kind in _REJECTIONS else None
 
+    @property
+    def findings(self) -> Sequence[Finding]:
+        """The judge's, or what was wrong with a reply that never reached it."""
+        if self.judgement.findings or not (self.failure and self.rejection):
+            return self.judgement.findings
+        return [Finding(*self.failure, feedback=self.failure.message)]
 
-Check = Callable[[Attempt], Verdict]
+
+Candidate = Callable[[Attempt], AgentExecutionResult]
+"""The result that a run would have if it ended with this attempt."""
 
 
 def attempt(
     job: Job,
     messages: Sequence[Message],
     calls: ModelCalls,
-    check: Check | None,
+    candidate: Candidate,
     on_text: OnText | None,
     interruption: Interruption,
 ) -> Attempt:
@@ -65,8 +69,8 @@ def attempt(
         try:
             for step in _converse(job, latest, calls, on_text, received):
                 latest = step
-            for step in () if latest.failure else _judge_whole(job, latest, check, calls.budget):
-                latest = step
+            if not latest.failure:
+                latest = _judged(job, latest, candidate, calls.budget)
         except AgentError as error:
             was_unpaid = error.kind == "cost_limit" and calls.count == sent_before
             return replace(latest, failure=error.failure, turns=0 if was_unpaid else latest.turns)
@@ -119,7 +123,7 @@ def _converse(
                 {"id": call.id, "name": call.name, "content": content, "error": done.error}
             )
             yield (now := replace(now, tool_calls=(*now.tool_calls, done)))
-            job.on_step(done)
+            job.tell(done)
         messages = [*now.messages, *_exchange(reply, results)]
         if job.workspace:
             messages = without_old_results(messages, _CAN_BE_REPEATED)
@@ -159,24 +163,17 @@ def _ends_work_in_silence(job: Job, reply: Reply) -> bool:
     return bool(is_silent and job.workspace and job.workspace.has_changes)
 
 
-def _judge_whole(
-    job: Job, tried: Attempt, check: Check | None, budget: Budget
-) -> Iterator[Attempt]:
-    """An answer that was cut stands only if the caller's own check passes it."""
-    if not tried.reply.last.truncated:
-        yield from _judge(job, tried, check)
-        return
-    judged = tried
-    try:
-        *_, judged = tried, *_judge(job, tried, check)
-    except AgentError as error:
-        if error.kind != "invalid_output":
-            raise
-    yield (
-        judged
-        if judged.verified
-        else replace(tried, verified=judged.verified, failure=_cut(job, budget))
-    )
+def _judged(job: Job, tried: Attempt, candidate: Candidate, budget: Budget) -> Attempt:
+    def result_of(so_far: Judgement) -> AgentExecutionResult:
+        return candidate(replace(tried, output=so_far.output, judgement=so_far))
+
+    judgement = job.judge.judge(tried.output, result_of)
+    # An answer that was cut stands only if the caller's own check passes it.
+    if tried.reply.last.truncated and not judgement.verified:
+        return replace(
+            tried, judgement=Judgement(verified=judgement.verified), failure=_cut(job, budget)
+        )
+    return replace(tried, output=judgement.output, judgement=judgement, failure=judgement.failure)
 
 
 def _cut(job: Job, budget: Budget) -> Failure:
@@ -185,17 +182,3 @@ def _cut(job: Job, budget: Budget) -> Failure:
         is_batchs = job.company and cap is job.company.cap  # With more money it is still to do.
         return Failure("cost_limit" if is_batchs else "truncated", f"{lead} {cap} set that limit.")
     return Failure("truncated", f"{lead} It needs to be shorter, or max_tokens higher.")
-
-
-def _judge(job: Job, tried: Attempt, check: Check | None) -> Iterator[Attempt]:
-    if job.wants_json:
-        yield (tried := replace(tried, output=as_json(tried.output)))
-    if job.output_shape:
-        yield (tried := replace(tried, parsed=job.output_shape.parse(tried.output)))
-    if check:
-        passed, feedback, is_idle = check(tried)
-        rejection = Failure("verification", feedback or "The check rejected the answer.")
-        verified = None if is_idle else passed
-        yield replace(
-            tried, verified=verified, is_idle=is_idle, failure=None if passed else rejection
-        )

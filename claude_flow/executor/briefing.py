@@ -2,12 +2,14 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from claude_flow._files import read_text
-from claude_flow.checks.judge import Verdict
+from claude_flow._text import clip
+from claude_flow.executor.job import Job
 from claude_flow.executor.material import fenced
-from claude_flow.memory.search.text import clip
+from claude_flow.result import Checked
 from claude_flow.tools import ToolError
 from claude_flow.workspace import private, text
 from claude_flow.workspace.files import FileTools
@@ -22,7 +24,22 @@ _GUIDE_CHARACTERS, _FAILURE_CHARACTERS, _SOURCE_CHARACTERS = 32_000, 4000, 6000
 _LISTED_FILES, _QUOTED_FILES = 40, 3
 
 
-def instructions(workspace: Workspace) -> str:
+def briefed(job: Job, first: Checked | None) -> Job:
+    """For a run whose workspace, if it has one, is now open."""
+    if first:
+        job.tell(first)
+    if not (job.workspace and job.files):
+        return job
+    job.files.begin()
+    return replace(
+        job,
+        instructions="\n\n".join(filter(None, [job.instructions, _instructions(job.workspace)])),
+        briefing=_situation(job.workspace, job.files, first),
+        first_failure=first.summary if first else "",
+    )
+
+
+def _instructions(workspace: Workspace) -> str:
     """For the system prompt, with the nearest guide for agents up to the repository's root."""
     top = workspace.view.tree.git.top
     folders = [
@@ -37,7 +54,7 @@ def instructions(workspace: Workspace) -> str:
     return _TOOLS
 
 
-def situation(workspace: Workspace, files: FileTools, first: Verdict | None) -> str:
+def _situation(workspace: Workspace, files: FileTools, first: Checked | None) -> str:
     """The files, what the check says of them, and the few sources that its failure names."""
     sections = [fenced("The project's files", files.listing(".", _LISTED_FILES))]
     if first and first.passed:

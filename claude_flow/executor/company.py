@@ -12,6 +12,8 @@ _USUAL_PAUSE_SECONDS = 2
 class Company:
     def __init__(self, max_cost: float | None = None) -> None:
         self.cap = Cap(max_cost, "the batch's max_cost")
+        self.ran_out = set[str]()
+        """The task ids of the runs that this cap has stopped."""
         self._resume_at = 0.0
         self._last_material = ""
 

@@ -2,10 +2,12 @@
 
 import re
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from claude_flow._model import checked
 from claude_flow.agentic_flow.access import PROVIDERS, Access, find_access, origin
 from claude_flow.agentic_flow.client import AgenticFlow
 from claude_flow.agentic_flow.request import Message
@@ -19,10 +21,11 @@ from claude_flow.executor.material import earlier_turns, material
 from claude_flow.executor.memory_switch import MemorySwitch, RunMemory
 from claude_flow.hooks import HooksManager
 from claude_flow.known_models import DEFAULT_MODELS, ONNX_MODEL, Traits, traits_of
-from claude_flow.options import AgentExecutionOptions
-from claude_flow.result import ToolCall
+from claude_flow.options import AgentExecutionOptions, Options, overlaid
+from claude_flow.result import Checked, ToolCall
+from claude_flow.settings import project
 from claude_flow.settings.config import ExecutionConfig
-from claude_flow.settings.location import find
+from claude_flow.settings.location import find, project_root
 from claude_flow.settings.manager import ProviderManager
 from claude_flow.tools import Toolbox
 from claude_flow.workspace.files import FileTools
@@ -30,18 +33,6 @@ from claude_flow.workspace.folder import Workspace
 
 _NEED_NO_KEY = ("ollama", "onnx")
 _CHECKS_SHARE_OF_TIME = 1 / 4  # So that a run can outlast a check that hangs more than once.
-
-
-@dataclass(frozen=True)
-class Checked:
-    """The checks have judged an attempt or, with 0, the workspace as it was found."""
-
-    attempt: int
-    passed: bool
-    feedback: str
-
-
-Step = ToolCall | Checked
 
 
 @dataclass(frozen=True)
@@ -88,17 +79,35 @@ class Job:
     output_shape: OutputShape | None
     instructions: str | None
     """For the system prompt."""
-    subject: str
-    """What the memory knows this run by: the task, and how the check failed at the start."""
+    briefing: str = ""
+    """What the model is told of its workspace, once that is open."""
+    first_failure: str = ""
+    """How the check failed there at the start."""
     warnings: Sequence[str] = ()
-    on_step: Callable[[Step], None] = lambda step: None
     company: Company | None = None
     is_scored: bool = False
     """Its answer will be compared with a known one, which the memory must not give away."""
+    frozen_as: str | None = None
+    """A digest of its memory, for a run that reads it but records and syncs nothing."""
+    without_rules: Sequence[str] = ()
+
+    @property
+    def subject(self) -> str:
+        """The task as the memory knows it. Two fixes of a failing test differ by their failures."""
+        return "\n\n".join(filter(None, [self.options.task, self.first_failure]))
+
+    @property
+    def project(self) -> Path:
+        """Where its rule files are."""
+        return project_root(self.workspace.root if self.workspace else self.flow.cwd)
+
+    def tell(self, step: ToolCall | Checked) -> None:
+        if self.options.on_step:
+            self.options.on_step(step)
 
     @property
     def wants_json(self) -> bool:
-        return self.options.output_format == "json" or self.output_shape is not None
+        return self.judge.wants_json
 
 
 @dataclass(frozen=True)
@@ -110,20 +119,26 @@ class Planner:
     hooks: HooksManager | None
     memory: MemorySwitch
 
+    def parse(self, options: Options | None, more: Mapping[str, Any]) -> AgentExecutionOptions:
+        """With the project's defaults. Raises `InvalidInputError`."""
+        given = project.with_defaults(overlaid(options, more), self.flow.cwd)
+        return checked(AgentExecutionOptions, given)
+
     def plan(self, options: AgentExecutionOptions, *, sticky: bool = True) -> Job:
         """With `sticky`, a job that turns memory on leaves it on for later ones."""
         config, target, problem = self._settle(options)
         workspace = self._workspace(options, config)
         files = FileTools(workspace) if workspace else None
-        judge = Judge(options.checks, self._commands(options, workspace))
-        toolbox = Toolbox([*options.tools, *(files.tools if files else ()), *judge.tools])
-        if toolbox.specs and target.provider == "onnx":
-            raise InvalidInputError("tools: onnx cannot call tools.")
         shape = None if options.output_type is None else shape_of(options.output_type)
         if shape and options.output_format not in (None, "json"):
             raise InvalidInputError(
                 "output_type needs JSON, so it cannot go with that output_format."
             )
+        wants_json = options.output_format == "json" or shape is not None
+        judge = Judge(options.checks, self._commands(options, workspace), shape, wants_json)
+        toolbox = Toolbox([*options.tools, *(files.tools if files else ()), *judge.tools])
+        if toolbox.specs and target.provider == "onnx":
+            raise InvalidInputError("tools: onnx cannot call tools.")
         context = material(options, self.flow.cwd)
         task_id = options.memory_task_id or f"task-{uuid.uuid4().hex[:12]}"
         memory, warnings = None, []
@@ -131,6 +146,11 @@ class Planner:
             memory = self.memory.for_run(options, config.reasoningbank, sticky=sticky)
         except StoreError as error:
             warnings.append(str(error))
+        if memory and not options.memory_domain:
+            folder = workspace.root if workspace else self.flow.cwd
+            options = options.model_copy(
+                update={"memory_domain": project.load(project_root(folder)).domain}
+            )
         if options.memory_database and not options.memory_task_id:
             self.memory.remember(task_id, options.memory_database)
         return Job(
@@ -151,7 +171,6 @@ class Planner:
             judge=judge,
             output_shape=shape,
             instructions=options.instructions,
-            subject=options.task,
         )
 
     def _workspace(

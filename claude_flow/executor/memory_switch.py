@@ -1,16 +1,15 @@
 """Which memory an executor uses, and whether it is on."""
 
 from collections import OrderedDict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
 from claude_flow._files import StrPath
 from claude_flow.agentic_flow.client import AgenticFlow
-from claude_flow.agentic_flow.reasoningbank import AgenticFlowBackend
+from claude_flow.bank.open_files import shared_bank
+from claude_flow.bank.reasoning_bank import ReasoningBank
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory.files import MemoryFile, open_memory, shared_memory
-from claude_flow.memory.lessons.backend import LessonBackend
 from claude_flow.options import AgentExecutionOptions, Backend
 from claude_flow.process.deadline import Deadline
 from claude_flow.settings.config import ReasoningBankConfig
@@ -21,24 +20,15 @@ _REMEMBERED_RUNS = 10_000
 
 @dataclass(frozen=True)
 class RunMemory:
-    """One memory file, and the way to its lessons."""
+    """A bank, with the settings and the backend by which an executor uses it."""
 
-    file: MemoryFile
+    local: ReasoningBank
+    settings: ReasoningBankConfig
     node: AgenticFlow | None
     """Set when the lessons go through agentic-flow."""
-    team_url: str | None = field(default=None, repr=False)
-    shares_unscrubbed: bool = False
 
-    def backend(self, deadline: Deadline | None = None) -> LessonBackend:
-        if self.node is None:
-            return self.file.lessons
-        return AgenticFlowBackend(self.node, self.file.lessons, deadline)
-
-    def share(self, *, pull_first: bool = False) -> str | None:
-        """Have the file synced soon, if it has a team. Returns any warning."""
-        if not self.team_url:
-            return None
-        return self.file.lessons.share(self.team_url, self.shares_unscrubbed, pull_first=pull_first)
+    def bank(self, deadline: Deadline | None = None) -> ReasoningBank:
+        return self.local.through(self.node, deadline) if self.node else self.local
 
 
 class MemorySwitch:
@@ -55,7 +45,7 @@ class MemorySwitch:
         self._node = flow if backend == "agentic-flow" else None
         self._on = False
         self._path: Path | None = None
-        self._in_memory: dict[bool, MemoryFile] = {}
+        self._in_memory: dict[bool, ReasoningBank] = {}
         """A `:memory:` database is this executor's alone, and is not pickled."""
         self._databases = OrderedDict[str, StrPath]()
 
@@ -64,15 +54,14 @@ class MemorySwitch:
 
     def at(self, path: StrPath | None, config: ReasoningBankConfig) -> RunMemory:
         """Raises `StoreError` for a file that came with a clone."""
-        flow, scrub, keywords_only = self._flow, config.pii_scrubbing, self._node is not None
+        flow, scrub, semantic = self._flow, config.pii_scrubbing, False if self._node else None
         where = locate(path or self._path, setting=config.database, cwd=flow.cwd, env=flow.env)
         if where != IN_MEMORY:
-            file = shared_memory(where, scrub=scrub, keywords_only=keywords_only)
-            return RunMemory(file, self._node, config.team_url(flow.env), config.sync_unscrubbed)
-        if scrub not in self._in_memory:
-            file = open_memory(where, scrub=scrub, keywords_only=keywords_only)
-            self._in_memory.setdefault(scrub, file)
-        return RunMemory(self._in_memory[scrub], self._node)
+            bank = shared_bank(where, scrub=scrub, semantic=semantic)
+        else:
+            new = ReasoningBank(where, scrub=scrub, semantic=semantic)
+            bank = self._in_memory.setdefault(scrub, new)
+        return RunMemory(bank, config.with_environment(flow.env), self._node)
 
     def if_on(self, config: ReasoningBankConfig) -> RunMemory | None:
         return self.at(None, config) if self._on or config.enabled else None

@@ -1,7 +1,6 @@
 """What tokens cost."""
 
-from functools import cache
-from types import ModuleType
+import genai_prices
 
 from claude_flow._fork import no_fork
 from claude_flow.agentic_flow.events import Usage
@@ -9,23 +8,15 @@ from claude_flow.agentic_flow.events import Usage
 _PRICE_LISTS = {"gemini": "google"}  # Where the name differs from ours.
 
 
-@cache
-def _prices() -> ModuleType:
-    with no_fork():
-        import genai_prices
-        from genai_prices.data_snapshot import get_snapshot
-
-        get_snapshot()
-    return genai_prices
-
-
 def list_price(provider: str, model: str, usage: Usage) -> float | None:
     """US dollars, or None for a model that is not listed or counts that do not add up."""
-    prices, counts = _prices(), usage.model_dump(exclude={"cost"}, exclude_none=True)
+    counts = usage.model_dump(exclude={"cost"}, exclude_none=True)
     name, price_list = model.removeprefix("models/"), _PRICE_LISTS.get(provider, provider)
     try:
-        with no_fork():  # Its first call imports more of the library.
-            price = prices.calc_price(prices.Usage(**counts), name, provider_id=price_list)
+        with no_fork():  # Its first call imports the prices.
+            price = genai_prices.calc_price(
+                genai_prices.Usage(**counts), name, provider_id=price_list
+            )
     except (LookupError, ValueError):
         return None
     return float(price.total_price)

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from pydantic import Field
 
 from claude_flow._model import Model
-from claude_flow.memory.lessons.models import Advice, Outcome, Trajectory
-from claude_flow.memory.prompt import quote
+from claude_flow.memory.recall.prompt import quote
+from claude_flow.memory.runs.run import Advice, Run
+from claude_flow.views import Outcome
 
 Consult = Callable[[str, str], str]
 """Given a system prompt and a prompt, returns the model's JSON."""
@@ -36,9 +37,9 @@ class _Distillation(Model):
     lessons: list[Advice] = Field(min_length=1)
 
 
-def judge(run: Trajectory, consult: Consult) -> Trajectory:
+def judge(run: Run, consult: Consult) -> Run:
     """The run with the model's verdict. One that is already known is not put to it."""
-    if run.verified or not run.success:
+    if run.evidence != "unchecked" or not run.success:
         return run
     judgement = _Judgement.model_validate_json(consult(_JUDGE, _describe(run)))
     if judgement.verdict == "success":
@@ -46,17 +47,18 @@ def judge(run: Trajectory, consult: Consult) -> Trajectory:
     return run.model_copy(update={"success": False, "error": judgement.reason or None})
 
 
-def distil(run: Trajectory, consult: Consult) -> Trajectory:
+def distil(run: Run, consult: Consult) -> Run:
     """The run with the general lessons that the model draws from it."""
     reply = consult(_DISTIL[run.success], _describe(run))
     return run.model_copy(update={"advice": _Distillation.model_validate_json(reply).lessons})
 
 
-def _describe(run: Trajectory) -> str:
+def _describe(run: Run) -> str:
     sections = {
         "The task": run.task,
+        "Its material": run.material,
         "The answer": run.answer,
-        "What was wrong": "\n".join(run.corrections) or run.error,
+        "What was wrong": "\n".join(each.feedback for each in run.corrections) or run.error,
     }
     return "\n\n".join(
         f"{name}:\n{quote(body, _SECTION_CHARACTERS)}" for name, body in sections.items() if body

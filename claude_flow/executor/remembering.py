@@ -1,35 +1,38 @@
-"""Memory's part of one run: recall before it, learning after it. Neither can break the run."""
+"""Memory's part of one run. Only rules that cannot be read can stop it."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from pydantic import ValidationError
 
 from claude_flow._model import explain
-from claude_flow.errors import Failure
+from claude_flow.bank.reasoning_bank import ReasoningBank
+from claude_flow.errors import ClaudeFlowError, Failure, StoreError
+from claude_flow.executor import recording
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.job import Job
 from claude_flow.executor.memory_switch import RunMemory
 from claude_flow.executor.reflection import distil, judge
-from claude_flow.executor.solve import Solution, own_words
-from claude_flow.memory import prompt
-from claude_flow.memory.lessons import account, teaching
-from claude_flow.memory.lessons.likeness import tokens
-from claude_flow.memory.lessons.models import Learned, Memory, Trajectory
-from claude_flow.memory.lessons.recall import STANDING_LIMIT, Rules
-from claude_flow.memory.masking import masked_labels
-from claude_flow.memory.notes.note import MemoryEntry
+from claude_flow.executor.solve import Solution
+from claude_flow.memory.cleaning import Cleaner
+from claude_flow.memory.formats.digests import tokens
+from claude_flow.memory.recall import prompt
+from claude_flow.memory.rules import files
+from claude_flow.memory.runs.run import Run
+from claude_flow.memory.upkeep.learning import Learned
 from claude_flow.process.deadline import Deadline
-from claude_flow.settings.config import ReasoningBankConfig
+from claude_flow.views import Memory
 
 _MAX_NOTES = 3
-_OWN_LESSONS = 3  # More than a task is likely to have.
+_STANDING_LIMIT = 50_000
 log = logging.getLogger("claude_flow")
 
 
 @dataclass(frozen=True)
 class Recalled:
+    rules: Sequence[Memory] = ()
     prompt: "prompt.Recall" = field(default_factory=prompt.Recall)
     warnings: Sequence[str] = ()
     refusal: Failure | None = None
@@ -37,178 +40,131 @@ class Recalled:
 
 @dataclass(frozen=True)
 class Learning:
-    run: Trajectory | None = None
+    run: Run | None = None
     """The run as it was judged, unless learning was off."""
     learned: Learned = field(default_factory=Learned)
     warnings: Sequence[str] = ()
 
 
-class _AsWarning:
-    """In a `with` block, turns an error into a warning that this step was skipped."""
-
-    def __init__(self, step: str, warnings: list[str]) -> None:
-        self._step, self._warnings = step, warnings
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
-        if not isinstance(error, Exception):
-            return False
-        cause = explain(error) if isinstance(error, ValidationError) else str(error)
-        if (warning := f"{self._step} was skipped: {cause}") not in self._warnings:
-            log.warning("%s", warning)
-            self._warnings.append(warning)
-        return True
+def rules_in_scope(job: Job) -> list[Memory]:
+    """The project's rule files, and then the bank's rules. Raises if either cannot be read."""
+    options, found = (
+        job.options,
+        files.rule_files(job.project) if job.memory or job.workspace else [],
+    )
+    if job.memory:
+        found += job.memory.local.rules_for(options.task, options.memory_domain, options.agent)
+    if job.is_scored and job.memory:  # A note on this very task may give its answer away.
+        own = [_cleaner(job.memory).task(each).text for each in (options.task, job.material)]
+        found = [
+            each for each in found if each.always or tokens(each.task) != tokens(" ".join(own))
+        ]
+    return [each for each in found if each.id not in job.without_rules]
 
 
-def recall(job: Job, deadline: Deadline) -> Recalled:
-    options, config, warnings = job.options, job.config.reasoningbank, list[str]()
-    if job.memory is None:
-        return Recalled()
-    warnings += filter(None, [job.memory.share(pull_first=True)])
-    k, floor = config.limits(options.memory_retrieval_k, options.memory_min_confidence)
-    if k == 0:
-        return Recalled(warnings=warnings)
-    file, task, domain = job.memory.file, job.subject, options.memory_domain
-    stored_task = file.lessons.stored_task(task)
-    lessons, notes, rules = list[Memory](), list[MemoryEntry](), Rules([])
-    with _AsWarning("Recall", warnings):
-        rules = file.lessons.rules(task, domain, options.agent)
-    with _AsWarning("Recall", warnings):
-        spare = _OWN_LESSONS if job.is_scored else 0
-        lessons = job.memory.backend(deadline).recall(task, min(k + spare, 100), domain, floor)
-    if job.is_scored:
-        words = tokens(stored_task)
-        lessons = [each for each in lessons if tokens(each.task) != words][:k]
-        others = [each for each in rules.sent if each.always or tokens(each.task) != words]
-        rules = rules._replace(sent=others)
-    with _AsWarning("Recall", warnings):
-        own = [lesson.id for lesson in lessons if lesson.task == stored_task]
-        notes = file.notes.recall(task, domain, own, min(k, _MAX_NOTES))
-    if rules.standing_size > STANDING_LIMIT:
+def rules(job: Job) -> Recalled:
+    warnings = _sync(job, pull_first=True)
+    try:
+        found = rules_in_scope(job)
+    except ClaudeFlowError as error:
+        message = f"The rules for this run cannot be read, so it was not started. {error}"
+        return Recalled(
+            refusal=Failure("store" if isinstance(error, StoreError) else "config", message)
+        )
+    if (size := sum(len(each.content) for each in found if each.always)) > _STANDING_LIMIT:
         message = (
-            f"The standing rules for this run take {rules.standing_size:,} characters, and the "
-            f"limit is {STANDING_LIMIT:,}. Shorten or forget some, or give them a domain or an "
-            "agent. `claude-flow agent memory list --kind rule` shows them."
+            f"The standing rules for this run take {size:,} characters, and the limit is "
+            f"{_STANDING_LIMIT:,}. Shorten or forget some, or give them a domain or an agent. "
+            f"They are in {files.FOLDER}, and in `claude-flow agent memory list --kind rule`."
         )
         return Recalled(warnings=warnings, refusal=Failure("too_large", message))
-    counts = len(lessons), len(rules.sent), len(notes)
+    return Recalled(found, warnings=warnings)
+
+
+def recall(job: Job, so_far: Recalled, deadline: Deadline) -> Recalled:
+    options, memory, warnings = job.options, job.memory, list(so_far.warnings)
+    if memory is None:
+        return replace(so_far, prompt=prompt.recall("", [], [], so_far.rules))
+    k, floor = memory.settings.limits(options.memory_retrieval_k, options.memory_min_confidence)
+    if k == 0:
+        return so_far
+    bank, domain, lessons, notes = memory.bank(deadline), options.memory_domain, [], []
+    task, material = (_cleaner(memory).task(each).text for each in (job.subject, job.material))
+    with _as_warning("Recall", warnings):
+        about = {"material": material, "agent": options.agent}
+        lessons = bank.recall(
+            task, k, domain, floor, **about, rules=so_far.rules, is_scored=job.is_scored
+        )
+    with _as_warning("Recall", warnings):
+        notes = bank.notes.recall(task, domain, min(k, _MAX_NOTES))
+    counts = len(lessons), len(so_far.rules), len(notes)
     log.debug("%s: recalled %d lessons, %d rules and %d notes", job.task_id, *counts)
-    needs_only_its_task = not (job.material or job.earlier or job.toolbox.specs)
-    shown = prompt.recall(stored_task, lessons, notes, rules.sent, as_turns=needs_only_its_task)
-    return Recalled(shown, warnings)
+    as_turns = not (job.earlier or job.toolbox.specs)
+    shown = prompt.recall(task, lessons, notes, so_far.rules, material=material, as_turns=as_turns)
+    return replace(so_far, prompt=shown, warnings=warnings)
 
 
 def learn(
     job: Job, recalled: Recalled, solution: Solution, calls: ModelCalls, duration: int
 ) -> Learning:
-    if job.memory is None or recalled.refusal:
+    if job.memory is None or job.frozen_as or recalled.refusal:
         return Learning()
-    learning = _learn(job, job.memory, recalled, solution, calls, duration)
-    problem = job.memory.share()
-    return replace(learning, warnings=[*learning.warnings, problem]) if problem else learning
-
-
-def _learn(
-    job: Job,
-    memory: RunMemory,
-    recalled: Recalled,
-    solution: Solution,
-    calls: ModelCalls,
-    duration: int,
-) -> Learning:
-    options, config, warnings = job.options, job.config.reasoningbank, list[str]()
-    with _AsWarning("Learning", warnings):
-        run = _trajectory(job, recalled, solution, duration)
+    options, learning, warnings = job.options, Learning(), list[str]()
+    is_learning = options.memory_learning and not solution.is_idle
+    with _as_warning("Learning", warnings):
+        run = recording.record(job, recalled.prompt, solution, duration)
         if options.memory_reflect and run.teaches:
-            with _AsWarning("Reflection", warnings):
+            with _as_warning("Reflection", warnings):
                 run = judge(run, calls.consult)
                 run = distil(run, calls.consult)
-        run = run.model_copy(update={"tokens": calls.budget.tokens, "cost": calls.budget.cost})
-        learned = memory.backend().learn(run)
+        run.tokens, run.cost = calls.budget.tokens, calls.budget.cost
+        bank, settings = job.memory.bank(), job.memory.settings
+        every = options.memory_consolidate_every or settings.consolidation_interval
+        learned = bank.learn(
+            run, every=every if is_learning else None, keep_days=settings.keep_runs_days
+        )
         log.debug("%s: wrote %d lessons", job.task_id, len(learned.lessons))
-        if config.keep_runs_days:
-            memory.file.lessons.prune_runs(config.keep_runs_days)
-        if not options.memory_learning or solution.is_idle:
-            return Learning(warnings=warnings)
-        warnings += _masked_corrections(run, memory)
-        with _AsWarning("Writing notes", warnings):
-            stored_id = memory.file.lessons.stored_task_id(run.task_id)
-            # Not if a person's lesson for the task stood against the check.
-            if run.verified and learned.lessons and learned.lessons[0].task_id == stored_id:
-                rejected = [
-                    pair
-                    for pair in _rejected(job, recalled, solution)
-                    if pair[1] in run.corrections
-                ]
-                memory.file.notes.record(run, learned.lessons[0].id, rejected)
-        with _AsWarning("Consolidation", warnings):
-            count_task(memory, config, options.memory_consolidate_every)
-        return Learning(run, learned, warnings)
-    return Learning(warnings=warnings)
+        if is_learning:
+            learning = Learning(run, learned)
+            warnings += _masked_advice(learned)
+        with _as_warning("Consolidation", warnings):
+            consolidate_if_due(bank, learned)
+    return replace(learning, warnings=[*warnings, *_sync(job, pull_first=False)])
 
 
-def count_task(memory: RunMemory, config: ReasoningBankConfig, every: int | None = None) -> None:
-    if every is None and not config.auto_consolidate:
-        return
-    if memory.file.lessons.count_task(every or config.consolidate_every):
-        log.debug("Consolidating %s", memory.file.lessons.path)
-        memory.backend().consolidate()
+def consolidate_if_due(bank: ReasoningBank, learned: Learned) -> None:
+    if learned.is_consolidation_due:
+        log.debug("Consolidating %s", bank.path)
+        bank.consolidate()
 
 
-def _masked_corrections(run: Trajectory, memory: RunMemory) -> list[str]:
-    """A model would copy a label such as `[EMAIL]`, so whoever wrote the check should know."""
-    said = "\n".join(filter(teaching.is_prose, run.corrections))
-    if not (labels := said and masked_labels(said, memory.file.lessons.stored_task(said))):
+def _sync(job: Job, *, pull_first: bool) -> list[str]:
+    if job.memory is None or job.frozen_as:
         return []
-    return [
-        f"The check's feedback was scrubbed, so agents will see {labels} in place of part of it. "
+    problem = job.memory.local.sync_soon(job.memory.settings, pull_first=pull_first)
+    return [problem] if problem else []
+
+
+def _cleaner(memory: RunMemory) -> Cleaner:
+    return Cleaner(memory.settings.pii_scrubbing)
+
+
+def _masked_advice(learned: Learned) -> list[str]:
+    """Whoever wrote the check should know that agents will not see what it said."""
+    said = (v for each in learned.lessons if each.example for v in each.example.verdicts)
+    warning = (
+        "The check's feedback was scrubbed, so agents will see a label in place of part of it. "
         "To keep it as written, pass memory_scrub=False or --no-scrub."
-    ]
-
-
-def _trajectory(job: Job, recalled: Recalled, solution: Solution, duration: int) -> Trajectory:
-    options, failure, best = job.options, solution.failure, solution.best
-    rejected = _rejected(job, recalled, solution)
-    answer = own_words(best.output, job, recalled.prompt, solution.attempts[:-1]) if best else ""
-    error = failure.message if failure else None
-    if rejected and failure:
-        # After a rejection, text that never got a verdict is not what went wrong.
-        answer = rejected[-1][0]
-        error = rejected[-1][1] if failure.kind == "verification" else error
-    if job.workspace and (changes := job.workspace.changes()):
-        answer = account.CHANGE + changes
-    facts = Trajectory(
-        task_id=job.task_id,
-        agent=options.agent,
-        task=job.subject,
-        domain=options.memory_domain,
-        provider=job.target.provider,
-        model=job.target.model,
-        duration=duration,
-        answer=answer,
-        success=failure is None,
-        verified=solution.was_checked,
-        error=error,
-        error_kind=failure.kind if failure else None,
-        corrections=[why for _, why in rejected],
-        rejected={why: answer for answer, why in rejected} if not job.workspace else {},
-        used=[each.id for each in (*recalled.prompt.lessons, *recalled.prompt.rules)],
     )
-    truncated = bool(best and best.reply.last.truncated)
-    learning = not solution.is_idle and options.memory_learning
-    return teaching.assess(facts, truncated=truncated, learning=learning)
+    return [warning] if any(each.is_masked and not each.is_output for each in said) else []
 
 
-def _rejected(job: Job, recalled: Recalled, solution: Solution) -> list[tuple[str, str]]:
-    """Each rejected answer and why, as they are to be learned."""
-    pairs = []
-    for number, each in enumerate(solution.attempts):
-        if each.rejection and not each.reply.last.truncated:
-            earlier = solution.attempts[:number]
-            answer, why = (
-                own_words(w, job, recalled.prompt, earlier) for w in (each.output, each.rejection)
-            )
-            pairs.append((answer, teaching.gist_of(why) if job.workspace else why))
-    return pairs
+@contextmanager
+def _as_warning(step: str, warnings: list[str]) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        cause = explain(error) if isinstance(error, ValidationError) else str(error)
+        if (warning := f"{step} was skipped: {cause}") not in warnings:
+            log.warning("%s", warning)
+            warnings.append(warning)

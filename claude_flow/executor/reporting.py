@@ -9,10 +9,10 @@ from claude_flow.executor.budget import Budget
 from claude_flow.executor.job import Job
 from claude_flow.executor.remembering import Learning, Recalled
 from claude_flow.executor.solve import Solution
-from claude_flow.memory.prompt import compose
+from claude_flow.memory.recall.prompt import compose
 from claude_flow.result import AgentExecutionResult
 
-NOTHING_CHANGED = "Nothing changed, and the check passes without any change. Nothing was learned."
+_NOTHING_CHANGED = "Nothing changed, and the check passes without any change. Nothing was learned."
 
 
 def build_result(
@@ -37,8 +37,9 @@ def build_result(
         "The answer stopped at the token limit." if reply.last.truncated and not failure else None,
         *learning.warnings,
         *(job.workspace.warnings if job.workspace else ()),
-        job.judge.advice() if failure and failure.kind == "verification" else None,
-        NOTHING_CHANGED if solution.is_idle else None,
+        *job.judge.warnings,
+        job.judge.checks.advice() if failure and failure.kind == "verification" else None,
+        _NOTHING_CHANGED if solution.is_idle else None,
     ]
     lead = "Verification failed: " if failure and failure.kind == "verification" else ""
     saved = (
@@ -53,9 +54,12 @@ def build_result(
     return AgentExecutionResult(
         success=failure is None,
         output=output,
-        parsed=best.parsed if best else None,
+        parsed=best.judgement.parsed if best else None,
         prompt=as_one_prompt(said) if said else "",
-        conversation=[*conversation, (compose(job.options.task, job.material), output)],
+        conversation=[
+            *conversation,
+            (compose(job.options.task, job.material, job.briefing), output),
+        ],
         tool_calls=[call for each in solution.attempts for call in each.tool_calls],
         changes=changes,
         patch=patch,
@@ -75,7 +79,7 @@ def build_result(
         stderr=reply.stderr,
         truncated=reply.last.truncated and bool(output),
         retry_after=round(reply.last.retry_after * 1000) or None,
-        verified=best.verified if best else None,
+        verified=best.judgement.verified if best else None,
         attempts=len(solution.attempts),
         rejections=solution.rejections,
         warnings=list(dict.fromkeys(filter(None, warnings))),
@@ -84,6 +88,7 @@ def build_result(
         memories_retrieved=len(recalled.prompt.lessons),
         memories_used=[lesson.id for lesson in recalled.prompt.lessons],
         rules_used=[rule.id for rule in recalled.prompt.rules],
+        rules_broken=solution.rules_broken if failure else [],
         notes_used=[note.memory_id for note in recalled.prompt.notes],
         memory_learned=bool(learning.learned.lessons),
         lessons=learning.learned.lessons,

@@ -4,22 +4,24 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import count
 
 from claude_flow.agentic_flow.events import OnText
 from claude_flow.agentic_flow.request import Message, assistant, user
-from claude_flow.checks.judge import Verdict
 from claude_flow.errors import Failure
 from claude_flow.executor.attempt import Attempt, attempt
 from claude_flow.executor.calls import ModelCalls
 from claude_flow.executor.interruption import Interruption
-from claude_flow.executor.job import Checked, Job
-from claude_flow.memory import prompt
-from claude_flow.memory.lessons.teaching import gist_of
+from claude_flow.executor.job import Job
+from claude_flow.memory.recall import prompt
+from claude_flow.memory.runs.feedback import gist_of
+from claude_flow.result import AgentExecutionResult, Checked
 
 _NO_EDIT = (
     "No file has changed, so the check still fails. Describing a change does not make it. "
     "Call edit_file or write_file now."
 )
+_REPAIRS = 2
 log = logging.getLogger("claude_flow")
 
 
@@ -47,43 +49,55 @@ class Solution:
 
     @property
     def is_idle(self) -> bool:
-        return bool(self.attempts) and self.attempts[-1].is_idle
+        return bool(self.attempts) and self.attempts[-1].judgement.is_idle
 
     @property
-    def was_checked(self) -> bool:
-        return any(each.verified is not None for each in self.attempts)
+    def rules_broken(self) -> list[str]:
+        return self.best.judgement.rules_broken if self.best else []
 
 
 def solve(
     job: Job,
     recalled: prompt.Recall,
     calls: ModelCalls,
-    check: Callable[[Solution], Verdict],
+    candidate: Callable[[Solution], AgentExecutionResult],
     on_text: OnText | None,
     interruption: Interruption,
 ) -> Solution:
     options, solution = job.options, Solution()
-    # Text that may yet be replaced or unwrapped is held back.
-    is_final = options.attempts == 1 and not (job.wants_json or job.toolbox.specs)
+    # Text that may yet be replaced, unwrapped or found to break a rule is held back.
+    is_final = options.attempts == 1 and not (
+        job.wants_json or job.toolbox.specs or job.judge.rules
+    )
     live = on_text if is_final else None
+    with_repairs = options.attempts if "attempts" in options.model_fields_set else 1 + _REPAIRS
 
-    def check_after(earlier: Solution, latest: Attempt) -> Verdict:
-        return check(earlier.after(latest))
+    def candidate_after(earlier: Solution, latest: Attempt) -> AgentExecutionResult:
+        return candidate(earlier.after(latest))
 
-    for number in range(1, options.attempts + 1):
-        judge = partial(check_after, solution) if options.verify else None
-        latest = attempt(job, _messages(job, recalled, solution), calls, judge, live, interruption)
+    for number in count(1):
+        messages, result_of = _messages(job, recalled, solution), partial(candidate_after, solution)
+        latest = attempt(job, messages, calls, result_of, live, interruption)
         solution = (
             solution.after(latest) if latest.turns else replace(solution, failure=latest.failure)
         )
         outcome = latest.failure.kind if latest.failure else "accepted"
         log.debug("%s: attempt %d: %s", job.task_id, number, outcome)
-        if not latest.rejection:
+        limit = with_repairs if latest.judgement.rules_broken else options.attempts
+        if not latest.rejection or number >= limit:
             break
-        if number < options.attempts:
-            job.on_step(Checked(number, False, latest.rejection))
+        why = latest.rejection
+        job.tell(
+            Checked(
+                attempt=number,
+                passed=False,
+                feedback=why,
+                summary=gist_of(why) if job.workspace else why,
+            )
+        )
     with interruption:
-        if on_text and not live and solution.best and solution.best.output:
+        is_unjudged = job.judge.rules and not (solution.best and solution.best.judgement.kept_rules)
+        if on_text and not (live or is_unjudged) and solution.best and solution.best.output:
             on_text(solution.best.output)
     return solution
 
@@ -101,9 +115,9 @@ def _messages(job: Job, recalled: prompt.Recall, so_far: Solution) -> list[Messa
         # The conversation goes on, so that the model knows what it has done and need not redo it.
         last = so_far.attempts[-1]
         feedback = prompt.put_right(last.rejection or "")
-        if job.workspace and last.verified is False and not job.workspace.has_changes:
+        if job.workspace and last.judgement.verified is False and not job.workspace.has_changes:
             # The model has seen that failure already.
-            is_known = gist_of(last.rejection or "") in job.subject
+            is_known = gist_of(last.rejection or "") == job.first_failure
             feedback = _NO_EDIT if is_known else f"{feedback}\n\n{_NO_EDIT}"
         return [*last.messages, assistant(last.output.strip() or "(No answer.)"), user(feedback)]
     history = _history(job, recalled, so_far.attempts)
@@ -113,7 +127,7 @@ def _messages(job: Job, recalled: prompt.Recall, so_far: Solution) -> list[Messa
     return [
         *examples,
         *job.earlier,
-        user(prompt.compose(job.options.task, recalled.text, job.material, history)),
+        user(prompt.compose(job.options.task, recalled.text, job.material, job.briefing, history)),
     ]
 
 

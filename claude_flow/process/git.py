@@ -2,7 +2,7 @@
 
 import os
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from claude_flow._files import state_dir
@@ -13,7 +13,12 @@ _SETTINGS = ("-c", "core.fsmonitor=false", "-c", "core.quotePath=false", "-c", "
 
 
 def run(
-    args: Sequence[str], cwd: Path, *, ok: Sequence[int] = (0,), **variables: str
+    args: Sequence[str],
+    cwd: Path,
+    *,
+    ok: Sequence[int] = (0,),
+    stdin: bytes = b"",
+    variables: Mapping[str, str] | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     """Raises `AgentError` unless git exits with one of `ok`."""
     # Inside a git hook, these would point git at another index or repository.
@@ -23,14 +28,14 @@ def run(
         done = subprocess.run(
             ["git", *_SETTINGS, *args],
             cwd=cwd,
-            env=env | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"} | variables,
-            stdin=subprocess.DEVNULL,
+            env=env | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"} | dict(variables or {}),
+            input=stdin,
             capture_output=True,
             timeout=_SECONDS,
             start_new_session=True,  # So that a second Ctrl-C cannot end it while we clean up.
         )
     except FileNotFoundError:
-        raise AgentError("A workspace needs git, which is not on PATH.", "not_installed") from None
+        raise AgentError("This needs git, which is not on PATH.", "not_installed") from None
     except subprocess.TimeoutExpired:
         raise AgentError(f"git took over {_SECONDS} s in {cwd}.", "workspace") from None
     if done.returncode not in ok:

@@ -15,8 +15,11 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple, Protocol
 
 from claude_flow._files import StrPath
-from claude_flow._fork import Mutex, no_fork
+from claude_flow._fork import Mutex
 from claude_flow.errors import InvalidInputError
+
+if sys.platform != "win32":  # It refuses to load there.
+    import sh
 
 CommandSpec = StrPath | Sequence[StrPath]
 
@@ -60,9 +63,6 @@ class ShRunner:
 
     def start(self, command: Command, stdio: Stdio) -> Child:
         """As `Runner.start`."""
-        with no_fork():
-            import sh
-
         name, *args = command.args
         where = str((command.cwd or Path.cwd()) / name) if os.sep in name else name
         program = shutil.which(where, path=command.env.get("PATH"))

@@ -2,15 +2,15 @@
 
 import os
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, StrictBool, StrictFloat, field_validator
 
 from claude_flow._model import Model
-from claude_flow.agentic_flow.access import SYNC_URL
 from claude_flow.known_models import DEFAULT_MODELS
 from claude_flow.options import Confidence, Count, Name, Provider, RetrievalK
 from claude_flow.settings import location
+from claude_flow.settings.variables import SYNC_URL
 
 Priority = Literal["cost", "quality", "speed", "privacy"]
 
@@ -72,10 +72,14 @@ class ReasoningBankConfig(Model):
         syncUrl = sync_url
         syncUnscrubbed = sync_unscrubbed
 
-    def team_url(self, env: Mapping[str, str] = os.environ) -> str | None:
-        """The address to sync with: the variable's, else the setting's. `off` means none."""
+    @property
+    def consolidation_interval(self) -> int | None:
+        return self.consolidate_every if self.auto_consolidate else None
+
+    def with_environment(self, env: Mapping[str, str] = os.environ) -> Self:
+        """With the address to sync with: the variable's, else the setting's. `off` means none."""
         url = env.get(SYNC_URL, "").strip() or self.sync_url
-        return None if url in ("", "off") else url
+        return self.model_copy(update={"sync_url": None if url in ("", "off") else url})
 
     def limits(self, k: int | None, min_confidence: float | None) -> tuple[int, float]:
         """A call's own limits on recall, with these settings for the ones that it left out."""

@@ -87,6 +87,13 @@ def find(
     return cwd / relative
 
 
+def project_root(folder: Path) -> Path:
+    """The root of the checkout that holds a folder. Outside any, the folder itself."""
+    return next(
+        (each for each in (folder, *folder.parents) if os.access(each / ".git", os.F_OK)), folder
+    )
+
+
 def _main_worktree(root: Path) -> Path:
     """The root that this checkout's repository has. For a bare repository, its own folder."""
     try:

@@ -6,12 +6,13 @@ from collections.abc import Generator, Mapping
 from pathlib import Path
 from typing import Any, TypedDict, Unpack, get_args
 
+from filelock import FileLock
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel, to_snake
 
 from claude_flow._files import StrPath, is_writable, read_text, replacing
-from claude_flow._model import Model, Record, checked, explain, suggest
-from claude_flow.errors import InvalidInputError, SettingsError
+from claude_flow._model import JsonObject, Model, checked, explain, suggest
+from claude_flow.errors import ClaudeFlowError, InvalidInputError, SettingsError
 from claude_flow.options import Provider
 from claude_flow.settings import location
 from claude_flow.settings.config import (
@@ -104,8 +105,6 @@ class ProviderManager:
 
     def update(self, changes: Mapping[str, Any]) -> Saved:
         """Save `changes`, which maps dotted keys such as `reasoningbank.retrievalK` to values."""
-        from filelock import FileLock
-
         by_key = {canonical_key(key): value for key, value in changes.items()}
         _check(by_key)
         try:
@@ -160,7 +159,7 @@ class ProviderManager:
         """How a provider is chosen when a call names none."""
         return self.get_config().optimization.strategy
 
-    def get_reasoning_bank_config(self) -> Record:
+    def get_reasoning_bank_config(self) -> JsonObject:
         """The memory's settings, in camelCase. `syncUrl` is masked, as it may hold a password."""
         settings = self.get_config().reasoningbank.to_dict()
         if "syncUrl" in settings:
@@ -218,6 +217,13 @@ def database_at(path: StrPath | None) -> Path:
     if path or os.environ.get("CLAUDE_FLOW_DB_PATH"):
         return location.locate(path)
     return location.locate(None, setting=ProviderManager().get_config().reasoningbank.database)
+
+
+def is_the_usual_database(path: Path) -> bool:
+    try:
+        return database_at(None) == path
+    except ClaudeFlowError:
+        return False
 
 
 def canonical_key(typed: str) -> str:

@@ -1,21 +1,24 @@
-"""pytest fixtures. They do nothing until a test asks for one."""
+"""pytest fixtures. They do nothing until a test asks for one.
 
-from collections.abc import Callable, Iterator
+pytest loads this in every session, so it names what it patches and imports none of it.
+"""
+
+from collections.abc import Iterator
 from pathlib import Path
+from pkgutil import resolve_name
 
 import pytest
 from pytest_subprocess import FakeProcess
 
-from claude_flow.agentic_flow.access import SYNC_URL
+import claude_flow
 from claude_flow.errors import AgentError
+from claude_flow.settings.variables import SYNC_URL
 from claude_flow.testing import FakeAgent, ScriptedProvider
 
 
 @pytest.fixture
 def fake_agent(fp: FakeProcess, monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> FakeAgent:
     """Every executor in this test talks to a script. No Node, key or network is used."""
-    from claude_flow.process.runners import SubprocessRunner
-
     _isolate(monkeypatch, tmp_path)
     fake = FakeAgent(fp)
     fp.allow_unregistered(True)  # A `verify` command, or anything else, still really runs.
@@ -24,7 +27,8 @@ def fake_agent(fp: FakeProcess, monkeypatch: pytest.MonkeyPatch, tmp_path: Path)
     monkeypatch.setattr(
         "claude_flow.agentic_flow.install.resolve_command", lambda *_: [fake.command]
     )
-    monkeypatch.setattr("claude_flow.process.runners.choose_runner", lambda _: SubprocessRunner())
+    runner = resolve_name("claude_flow.SubprocessRunner")()
+    monkeypatch.setattr("claude_flow.process.runners.choose_runner", lambda _: runner)
     return fake
 
 
@@ -40,6 +44,17 @@ def scripted_provider(
         yield provider
 
 
+@pytest.fixture
+def rules_broken(pytestconfig: pytest.Config) -> Callable[..., list[str]]:
+    """Gives the ids of the project's rule files that an answer, or a file at `path`, would break."""
+
+    def broken(text: str, path: str | None = None) -> list[str]:
+        found = claude_flow.check_text(text, claude_flow.rule_files(pytestconfig.rootpath), path)
+        return list(dict.fromkeys(each.rule for each in found))
+
+    return broken
+
+
 def _isolate(monkeypatch: pytest.MonkeyPatch, folder: Path) -> None:
     """Keep the test from the user's settings, memory and team, from downloads and from backoff."""
     monkeypatch.setattr(
@@ -51,13 +66,13 @@ def _isolate(monkeypatch: pytest.MonkeyPatch, folder: Path) -> None:
     monkeypatch.setenv("CLAUDE_FLOW_STATE_DIR", str(folder / ".claude-flow-state"))
     monkeypatch.setenv("CLAUDE_FLOW_SEMANTIC", "0")
 
-    from claude_flow.checks.sandbox import launch
+    find = resolve_name(finder := "claude_flow.checks.sandbox.launch.find")
 
-    def if_there_is_one(find: Callable[[], launch.Sandbox] = launch.find) -> launch.Sandbox | None:
+    def if_there_is_one() -> object:
         """A script's edits are the test's own, so they need no sandbox where there is none."""
         try:
             return find()
         except AgentError:
             return None
 
-    monkeypatch.setattr(launch, "find", if_there_is_one)
+    monkeypatch.setattr(finder, if_there_is_one)

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, Self
 
+from pydantic_core import to_json
+
 from claude_flow._conversation import as_one_prompt
 
 _MODEL = "scripted"
@@ -53,8 +55,6 @@ def as_text(answer: object) -> str:
     """A scripted answer: text as it is, and a model, a dataclass or any other value as JSON."""
     if isinstance(answer, str):
         return answer
-    from pydantic_core import to_json
-
     return to_json(answer).decode()
 
 

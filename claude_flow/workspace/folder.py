@@ -101,6 +101,15 @@ class Workspace:
             and matches(edit.after) > matches(edit.first)
         ]
 
+    def versions(self) -> Iterator[tuple[str, bytes | None, bytes | None]]:
+        """Each changed file's name, and its bytes before and after. None is for no file."""
+        for name in self.journal.changed():
+            edit = self.journal.record.edits[name]
+            first, after = (
+                self.journal.content(each) if each else None for each in (edit.first, edit.after)
+            )
+            yield name, first, after
+
     def changes(self) -> str:
         """The run's edits as a unified diff."""
         try:

@@ -26,4 +26,4 @@ def between(changes: Mapping[str, tuple[Side, Side]]) -> bytes:
                     file.chmod(0o700 if (side[1] or 0) & 0o100 else 0o600)
         args = ["diff", "--no-index", "--no-prefix", "--no-renames", "--no-ext-diff", "--binary"]
         plain = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_SYSTEM": os.devnull}
-        return git.run([*args, "a", "b"], Path(scratch), ok=(0, 1), **plain).stdout
+        return git.run([*args, "a", "b"], Path(scratch), ok=(0, 1), variables=plain).stdout

@@ -153,7 +153,8 @@ def test_broken_node_options_are_the_named_cause(model, transport, run, cli, mon
 def test_a_full_temporary_folder_is_named_and_a_worker_needs_none(model, cli):
     script = """
 import resource, signal
-from claude_flow import AgentExecutor, SubprocessRunner
+from claude_flow import AgentExecutor
+from claude_flow import SubprocessRunner
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
 resource.setrlimit(resource.RLIMIT_FSIZE, (20, 20))  # No file can grow, as on a full disk.
 for runner in (None, SubprocessRunner()):

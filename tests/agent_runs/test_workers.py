@@ -181,7 +181,8 @@ def test_forks_work_while_another_thread_is_running(model):
 
 CROWD = """
 import asyncio, resource, sys
-from claude_flow import AsyncAgentExecutor, SubprocessRunner
+from claude_flow import AsyncAgentExecutor
+from claude_flow import SubprocessRunner
 count, limit = map(int, sys.argv[1:3])
 resource.setrlimit(resource.RLIMIT_NOFILE, (limit, limit))
 runner = SubprocessRunner() if sys.argv[3:] else None

@@ -6,7 +6,8 @@ from tests.benchmarks.harness import cold
 
 BATCH = """
 import sys
-from claude_flow import AgentExecutor, Child
+from claude_flow import AgentExecutor
+from claude_flow import Child
 class Instant:
     def start(self, command, stdio):
         stdio.stdout.write(b'{"event":"text","text":"Done."}\\n{"event":"done"}\\n')

@@ -4,10 +4,12 @@ import argparse
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
-import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -121,11 +123,30 @@ def peer(folder, arguments):
     done = confined(command, folder, seconds, more=[arguments.peer], network=True, **offline)
     events = map(json.loads, (notes / "usage.jsonl").read_text().splitlines())
     calls = [each["properties"] for each in events if each["event"] == "message_send"]
-    assert calls, done.stdout + done.stderr
+    # It logs no usage for a reply that reached the token limit, but prints its own estimate.
+    cut = [int(n.replace(",", "")) for n in re.findall(r"Total tokens: ~([\d,]+)", done.stdout)]
+    assert calls or cut, done.stdout + done.stderr
     # It reports nothing itself, so its claim is that the check passes in its folder.
     claimed = confined(["pytest", "-q"], folder, CHECK_SECONDS).returncode == 0
-    tokens = sum(each["total_tokens"] for each in calls)
-    return claimed, tokens, f"{len(calls)} calls", done.stdout + done.stderr
+    tokens = sum(each["total_tokens"] for each in calls) + sum(cut)
+    return (
+        claimed,
+        tokens,
+        f"{len(calls) + len(cut)} calls, {len(cut)} cut",
+        done.stdout + done.stderr,
+    )
+
+
+def row_for(arguments, name):
+    if not (saved := arguments.results / f"{name}.json").exists():
+        with TemporaryDirectory() as scratch:
+            lay_out(arguments.source, name, folder := Path(scratch))
+            claimed, tokens, ending, record = (peer if arguments.peer else ours)(folder, arguments)
+            row = [name, is_fixed(arguments.source, name, folder), claimed, tokens, ending]
+        saved.write_text(json.dumps({"row": row, "transcript": record}, indent=1))
+    row = json.loads(saved.read_text())["row"]
+    print(f"| {' | '.join(map(str, row))} |", flush=True)
+    return row
 
 
 def main():
@@ -136,37 +157,17 @@ def main():
     parser.add_argument("--base-url", default="http://127.0.0.1:8080/v1", help="its server")
     parser.add_argument("--peer", type=Path, help="a Python that has aider. Without it, ours runs")
     parser.add_argument("--tuning", action="store_true", help="use the unpublished programs")
-    numbers = {"seed": 1, "count": 12, "turns": 4, "minutes": 40, "max-tokens": 700}
+    numbers = {"seed": 1, "count": 12, "turns": 4, "minutes": 90, "max-tokens": 700, "jobs": 4}
     for name, default in numbers.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
     os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     arguments.results.mkdir(parents=True, exist_ok=True)
 
-    rows = []
-    print(
-        "| Program | Fixed | Reported as fixed | Tokens | Seconds | Ending |\n" + "|---" * 6 + "|"
-    )
-    for name in programs(arguments.source, arguments.seed, arguments.count, arguments.tuning):
-        if not (saved := arguments.results / f"{name}.json").exists():
-            with TemporaryDirectory() as scratch:
-                lay_out(arguments.source, name, folder := Path(scratch))
-                start = time.monotonic()
-                claimed, tokens, ending, record = (peer if arguments.peer else ours)(
-                    folder, arguments
-                )
-                seconds = round(time.monotonic() - start)
-                row = [
-                    name,
-                    is_fixed(arguments.source, name, folder),
-                    claimed,
-                    tokens,
-                    seconds,
-                    ending,
-                ]
-            saved.write_text(json.dumps({"row": row, "transcript": record}, indent=1))
-        rows.append(json.loads(saved.read_text())["row"])
-        print(f"| {' | '.join(map(str, rows[-1]))} |", flush=True)
+    print("| Program | Fixed | Reported as fixed | Tokens | Ending |\n" + "|---" * 5 + "|")
+    names = programs(arguments.source, arguments.seed, arguments.count, arguments.tuning)
+    with ThreadPoolExecutor(arguments.jobs) as pool:
+        rows = list(pool.map(partial(row_for, arguments), names))
     false = sum(claimed and not fixed for _, fixed, claimed, *_ in rows)
     fixed, tokens = (sum(row[column] for row in rows) for column in (1, 3))
     print(f"\nFixed {fixed} of {len(rows)}; falsely reported as fixed {false}; {tokens:,} tokens.")

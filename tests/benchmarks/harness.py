@@ -8,7 +8,6 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cache, cached_property
 from hashlib import sha256
 from pathlib import Path
@@ -16,9 +15,10 @@ from types import SimpleNamespace
 
 from claude_flow import ReasoningBank
 from claude_flow.agentic_flow import install
-from claude_flow.memory.lessons import learning, lesson_store
-from claude_flow.memory.lessons.models import Trajectory
-from claude_flow.memory.lessons.tables import LESSONS
+from claude_flow.memory.lessons.drafting import draft
+from claude_flow.memory.patterns import store
+from claude_flow.memory.runs.run import Run
+from claude_flow.memory.tables import LESSONS
 
 # A child starts with its parent's peak memory, so a small launcher does the measuring.
 _LAUNCHER = """
@@ -89,11 +89,11 @@ class Bench:
                 with bank._database.write(LESSONS) as sql:
                     for number in range(size):
                         original = number - 1 if copies and number % 5 == 4 else number
-                        lesson = replace(self._lesson(original), id=_id(number))
-                        lesson_store.save(sql, lesson)
+                        lesson = self._lesson(original).model_copy(update={"id": _id(number)})
+                        store.save(sql, lesson)
                 if vectors:  # Every project has the same tasks.
-                    encoder = bank._vectors._encoder
-                    bank._vectors._encoder = SimpleNamespace(encode=cache(encoder.encode))
+                    encoder = bank._embedded._vectors._encoder
+                    bank._embedded._vectors._encoder = SimpleNamespace(encode=cache(encoder.encode))
                     bank.stats()
         copy = shutil.copy(self._banks[size, vectors, copies], self.folder / f"{time.time_ns()}.db")
         os.sync()
@@ -102,7 +102,7 @@ class Bench:
     def _lesson(self, number):
         """Each pass over the texts is a domain of its own, so that every size has the same mix."""
         project, at = divmod(number, len(self.texts))
-        run = Trajectory(
+        run = Run(
             task_id=f"{number:06}",
             agent="a",
             domain=f"project{project}",
@@ -110,7 +110,7 @@ class Bench:
             answer=self.texts[(at + project + 1) % len(self.texts)],
             success=number % 3 > 0,
         )
-        return learning.draft(run)
+        return draft(run)
 
     def upstream_command(self, action):
         return ["node", Path(__file__).with_name("upstream.mjs"), self.dist, action]

@@ -16,7 +16,7 @@ from pydantic_ai.providers.anthropic import AnthropicProvider
 
 from claude_flow import AgentExecutor
 from claude_flow.known_models import DEFAULT_MODELS
-from claude_flow.memory.lessons.models import Trajectory
+from claude_flow.memory.runs.run import Run
 from tests.benchmarks.harness import medians, milliseconds
 from tests.prepare import js_executor
 from tests.support import PROVIDERS, ROOT, eventually, python
@@ -27,7 +27,8 @@ MODEL = DEFAULT_MODELS["anthropic"]
 ANSWER = "Use find with -name to select the files, and pass them to xargs. " * 8
 PROVIDER = f"""
 import json, time
-from claude_flow.testing import Response, ScriptedProvider
+from claude_flow.testing import Response
+from claude_flow.testing import ScriptedProvider
 def answer(request):
     model.requests.clear()
     return Response("Wait", ending="hang") if request.prompt == "Wait" else {ANSWER!r}
@@ -55,9 +56,8 @@ def remember(bank, task):
     """Memory's part of one run."""
     used = [lesson.id for lesson in bank.retrieve(task)]
     bank.learn(
-        Trajectory(task_id=task, agent="a", task=task, answer=ANSWER, success=True, used=used)
+        Run(task_id=task, agent="a", task=task, answer=ANSWER, success=True, used=used), every=20
     )
-    bank.count_task(20)
 
 
 @contextmanager

@@ -1,7 +1,6 @@
 """100,000 lessons beside 10,000. Growth is linear or better if no ratio passes ten."""
 
 from claude_flow import ReasoningBank
-from claude_flow.memory.lessons.backend import EmbeddedBackend
 from tests.benchmarks.harness import medians, milliseconds
 from tests.benchmarks.lessons import by_cli, consolidating
 from tests.benchmarks.runs import remember
@@ -30,7 +29,7 @@ def measure(bench):
         recalls = [[milliseconds(bank.retrieve, task) for bank in banks] for task in bench.queries]
         row(f"{method} recall, warm", *medians(recalls[50:]))
 
-    banks = [EmbeddedBackend(bench.bank(size, vectors=False), semantic=False) for size in SIZES]
+    banks = [ReasoningBank(bench.bank(size, vectors=False), semantic=False) for size in SIZES]
     tasks = [[milliseconds(remember, bank, task) for bank in banks] for task in bench.queries]
     row("keyword recall, learn and count", *medians(tasks))
 

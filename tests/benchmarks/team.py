@@ -6,7 +6,7 @@ import sys
 import time
 
 from claude_flow import AgentExecutor, ReasoningBank, export_memory
-from claude_flow.memory.sync import background
+from claude_flow.memory.sharing.sync import background
 from tests.benchmarks.harness import cold, medians, milliseconds
 from tests.benchmarks.runs import instant_provider
 from tests.postgres import Postgres

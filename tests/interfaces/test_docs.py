@@ -12,15 +12,22 @@ import click
 import pytest
 
 import claude_flow
+from claude_flow.cli.main import cli
 from claude_flow.errors import ErrorKind
 from claude_flow.settings.manager import KEYS
-from tests.interfaces.surface import commands
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-RELEASED = sorted((ROOT / "tests/data/released").glob("*.txt"))  # The first manual's samples.
 WALKTHROUGHS = ("tutorial.md", "recipes.md")  # test_recipes.py runs these, in their own projects.
 SAMPLE = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+def commands(group=cli, prefix=""):
+    for name, command in group.commands.items():
+        if isinstance(command, click.Group):
+            yield from commands(command, f"{prefix}{name} ")
+        else:
+            yield prefix + name, command
 
 
 def page(name):
@@ -29,7 +36,7 @@ def page(name):
 
 @pytest.mark.parametrize(
     "path",
-    [p for p in PAGES + RELEASED if p.name not in WALKTHROUGHS and SAMPLE.search(p.read_text())],
+    [p for p in PAGES if p.name not in WALKTHROUGHS and SAMPLE.search(p.read_text())],
     ids=lambda p: p.name,
 )
 def test_samples_run_in_order(path, model, project, monkeypatch):

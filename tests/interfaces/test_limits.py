@@ -21,7 +21,7 @@ try:
 except ClaudeFlowError as error:
     print(error)
 """
-CLI = "from claude_flow.cli import cli; cli('%s'.split(), standalone_mode=False)"
+CLI = "from claude_flow.cli.main import cli; cli('%s'.split(), standalone_mode=False)"
 ENDLESS = "AgentExecutor(command=['sh', '-c', '%s']).execute(agent='a', task='b').raise_for_error()"
 
 

@@ -9,13 +9,15 @@ from pydantic import BaseModel
 from pydantic.alias_generators import to_camel
 
 import claude_flow
-from claude_flow.memory.lessons.models import BankStats, Consolidation
+from claude_flow.views import BankStats, Consolidation
+from tests.generate_keywords import TARGET, generated
 from tests.support import ROOT
 
 CALLS = """
 from typing import Any, assert_type
 from claude_flow import *
-from claude_flow.memory.lessons.models import BankStats, Consolidation
+from claude_flow.views import BankStats
+from claude_flow.views import Consolidation
 
 class Hooks:
     def trigger(self, event: str, payload: HookPayload) -> None:
@@ -57,7 +59,10 @@ PUBLIC = [getattr(claude_flow, name) for name in claude_flow.__all__]
 
 def camel_case_reads():
     models = [each for each in PUBLIC if inspect.isclass(each) and hasattr(each, "to_dict")]
-    for model in {*models, BankStats, Consolidation} - {claude_flow.MemoryEntry}:
+    for model in {*models, BankStats, Consolidation} - {
+        claude_flow.MemoryEntry,
+        claude_flow.AgentExecutionOptions,
+    }:
         reads = ", ".join(f"value.{to_camel(name)}" for name in model.model_fields)
         yield f"def read_{model.__name__}(value: {model.__name__}) -> object: return {reads}"
 
@@ -72,6 +77,7 @@ def test_right_calls_pass_and_wrong_ones_do_not(monkeypatch):
 
 
 def test_every_option_is_a_typed_keyword():
+    assert TARGET.read_text() == generated(), "Run `python -m tests.generate_keywords`."
     fields = claude_flow.AgentExecutionOptions.model_fields
     assert claude_flow.RunOptions.__annotations__.keys() == {*fields, *map(to_camel, fields)}
 

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from claude_flow import AgentExecutor, AsyncAgentExecutor, InvalidInputError
-from claude_flow.cli.rows import read_rows
+from claude_flow.batch.sheets import read_rows
 from claude_flow.testing import Response
 from tests.support import connections, eventually
 

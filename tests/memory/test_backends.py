@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from claude_flow import AgentExecutor, ReasoningBank
-from claude_flow.memory.lessons.tables import _SHARED_TABLES
+from claude_flow.memory.formats.lessons import SHARED_TABLES
 from claude_flow.testing import Response
 from tests.support import query, stored_bytes
 
@@ -120,7 +120,7 @@ class TestOneFile:
     def test_our_tables_are_theirs(self, upstream, bank, project):
         upstream("await rb.db.runMigrations()", CLAUDE_FLOW_DB_PATH="theirs.db")
         bank.initialize()
-        for table in _SHARED_TABLES:
+        for table in SHARED_TABLES:
             for pragma in ("table_info", "foreign_key_list"):
                 statement = f"PRAGMA {pragma}({table})"
                 assert query(bank.path, statement) == query(project / "theirs.db", statement)

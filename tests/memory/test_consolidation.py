@@ -1,7 +1,7 @@
 import pytest
 
 from claude_flow import ReasoningBank
-from claude_flow.memory.lessons import bank as bank_module
+from claude_flow.bank import embedded
 from tests.support import query
 
 TASK = "Configure the HTTP client"
@@ -81,7 +81,7 @@ def test_only_new_lessons_are_examined_but_against_all(bank):
 
 
 def test_size_brings_advice_and_deletes_nothing(bank, monkeypatch):
-    monkeypatch.setattr(bank_module, "_ADVISED_SIZE", 2)
+    monkeypatch.setattr(embedded, "_ADVISED_SIZE", 2)
     for number in range(3):
         assert bank.stats().advice is None
         bank.add(f"Task {number}", "Advice")

@@ -9,23 +9,25 @@ import pytest
 from filelock import FileLock, Timeout
 
 from claude_flow import MemoryStore, ReasoningBank, StoreError, export_memory, import_memory
-from claude_flow.memory.lessons.tables import LESSONS
 from claude_flow.memory.sqlite import connection
 from claude_flow.memory.sqlite.database import Database
+from claude_flow.memory.tables import LESSONS
 from tests.support import ROOT, fill, python, query
 
 WRITERS = """
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from claude_flow import MemoryStore
-from claude_flow.memory.lessons.backend import EmbeddedBackend
-shared, bank = MemoryStore(), EmbeddedBackend()
+from claude_flow import ReasoningBank
+from claude_flow.memory.runs.run import Run
+shared, bank = MemoryStore(), ReasoningBank()
 def write(thread):
     store = shared if thread % 2 else MemoryStore()
     for row in range(50):
         store.write(sys.argv[1], f"note {thread} {row}")
         bank.add(f"task {sys.argv[1]} {thread} {row}", "advice")
-        if bank.count_task(20):
+        run = Run(task_id="t", agent="a", task="Count", success=True, teaches=False)
+        if bank.learn(run, every=20).is_consolidation_due:
             print("due", flush=True)
 list(ThreadPoolExecutor(4).map(write, range(4)))
 """
@@ -43,7 +45,8 @@ def test_four_processes_of_four_threads_lose_nothing(bank, notes):
 def test_a_forked_child_loses_nothing_when_its_parent_closes_the_file(notes):
     script = """
 import os
-from claude_flow import MemoryStore, ReasoningBank
+from claude_flow import MemoryStore
+from claude_flow import ReasoningBank
 notes, bank = MemoryStore(), ReasoningBank()
 notes.write("parent", "One"), bank.add("Task", "Advice")
 (child_in, parent_out), (parent_in, child_out) = os.pipe(), os.pipe()
@@ -220,4 +223,4 @@ def test_statements_work_without_numbered_places_as_early_python_3_12_needs(monk
             3,
         )
     bank.add_rule("Name tables in the plural.")
-    assert [rule.text for rule in bank.rules()] == ["Name tables in the plural."]
+    assert [rule.content for rule in bank.rules_for("Hi")] == ["Name tables in the plural."]

@@ -15,8 +15,8 @@ from claude_flow import (
     export_memory,
     import_memory,
 )
-from claude_flow.memory.erasure import wiping
-from claude_flow.memory.erasure.fingerprint import Fingerprint, searchable
+from claude_flow.memory.sharing.erasure import wiping
+from claude_flow.memory.sharing.erasure.fingerprint import Fingerprint, searchable
 from tests.support import fill, python, query, stored_bytes
 
 WORD = "qzxvkwjhplm7"

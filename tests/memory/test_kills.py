@@ -19,7 +19,9 @@ JOBS = {
 }
 ENDLESS = """
 import itertools
-from claude_flow import MemoryStore, ReasoningBank, import_memory
+from claude_flow import MemoryStore
+from claude_flow import ReasoningBank
+from claude_flow import import_memory
 bank, notes = ReasoningBank(), MemoryStore()
 print("ready", flush=True)
 for n in itertools.count():
@@ -28,7 +30,8 @@ for n in itertools.count():
 """
 FUSED = """
 import itertools, os, sqlite3, sys
-from claude_flow import ReasoningBank, import_memory
+from claude_flow import ReasoningBank
+from claude_flow import import_memory
 from claude_flow.memory.sqlite import database
 database.TURN_SECONDS = float(sys.argv[2])
 statements, connect = itertools.count(), sqlite3.connect

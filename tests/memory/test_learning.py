@@ -3,7 +3,7 @@ import json
 import pytest
 
 from claude_flow import AgentExecutor, InvalidInputError, ProviderManager
-from claude_flow.memory.prompt import BUDGET
+from claude_flow.memory.recall.prompt import BUDGET
 from tests.support import query, stored_bytes
 
 TASK = "Add JWT authentication"

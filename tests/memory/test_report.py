@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from claude_flow import InvalidInputError, ReasoningBank, Report
-from claude_flow.memory.report.rates import compare, rate
+from claude_flow.report.rates import compare, rate
 from tests.support import ROOT, query
 
 START = datetime(2026, 3, 2, 14, tzinfo=UTC)
@@ -29,7 +29,7 @@ def record(bank, verdicts, start=START, step=timedelta(minutes=1), **fields):
         run = {"taskId": f"run{known + number}", "agent": "coder", "task": "A task"}
         run["success"] = verdict != "-"
         if verdict != "?":
-            run |= {"verified": True, "firstAttemptRight": verdict == "+"}
+            run["verdicts"] = [{"by": "check", "passed": verdict == "+"}]
         at = f"{start + number * step:%Y-%m-%d %H:%M:%S}"
         rows.append((run["taskId"], json.dumps(run | fields), at))
     with closing(sqlite3.connect(bank.path)) as connection, connection:

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from claude_flow import ReasoningBank
-from claude_flow.memory.report import phrases
+from claude_flow.report import phrases
 from tests.memory.test_report import record
 
 
@@ -103,7 +103,7 @@ def test_the_page_does_not_take_the_place_of_a_missing_database(report):
 def test_a_run_never_loads_the_report(model):
     code = """import sys, claude_flow.cli
 claude_flow.AgentExecutor().execute(agent="coder", task="Hi", enable_memory=True).raise_for_error()
-print([name for name in sys.modules if name.startswith("claude_flow.memory.report")])"""
+print([name for name in sys.modules if name.startswith("claude_flow.report")])"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
 
 

@@ -3,8 +3,8 @@ import struct
 import pytest
 
 from claude_flow import InvalidInputError, ReasoningBank
-from claude_flow.memory import prompt
-from claude_flow.memory.lessons.tables import VECTOR_LABEL
+from claude_flow.memory.patterns.index import VECTOR_LABEL
+from claude_flow.memory.recall import prompt
 from claude_flow.memory.search import text
 from tests.support import fill, python, query
 
@@ -252,10 +252,10 @@ def test_ties_fall_the_same_way_in_every_process(notes, monkeypatch):
         notes.write("a", " ".join(words[: number % 6 + 1]))
     script = f"""
 from itertools import combinations
-from claude_flow.memory.notes.run_notes import RunNotes
-notes = RunNotes()
+from claude_flow import MemoryStore
+notes = MemoryStore()
 for task in combinations({words}, 7):
-    print([note.memory_id for note in notes.recall(" ".join(task), None, [], 3)])"""
+    print([note.memory_id for note in notes.recall(" ".join(task))])"""
 
     def recalled(seed):
         monkeypatch.setenv("PYTHONHASHSEED", str(seed))

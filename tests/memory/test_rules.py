@@ -3,7 +3,7 @@
 import pytest
 
 from claude_flow import InvalidInputError, ReasoningBank, export_memory, import_memory
-from claude_flow.memory.lessons.recall import RULE_BUDGET
+from claude_flow.memory.recall.selection import RULE_BUDGET
 
 SCHEMA = "Tables: users(id, email, is_test, country), orders(id, user_id, total, status). "
 RULE = "Table names start with shop_."

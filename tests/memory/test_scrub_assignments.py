@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claude_flow import scrub
-from claude_flow.memory.checks import json_object
+from claude_flow.memory.limits import json_object
 from tests.benchmarks.secret_matrix import HOSTILE, SYNTAXES, written
 
 NOISE = "Zq7Xw2Lm9Kp4Rt8Vb3Nc"

@@ -12,32 +12,30 @@ import uuid
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
-from claude_flow import MemoryStore
-from claude_flow.memory.lessons import teaching
-from claude_flow.memory.lessons.backend import EmbeddedBackend
-from claude_flow.memory.lessons.models import Trajectory
+from claude_flow import ReasoningBank, Verdict
+from claude_flow.memory.runs.assessing import assessed
+from claude_flow.memory.runs.run import Run
 from tests.prepare import last_release
 from tests.support import query
 
 
-class Replica(EmbeddedBackend):
+class Replica(ReasoningBank):
     def __init__(self, name):
         super().__init__(f"{name}/memory.db", semantic=False)
-        self.notes = MemoryStore(self.path)
 
     def run(self, task, answer="An answer", *, passed=None, used=()):
         """Record a run, checked unless `passed` is None, that was shown these lessons."""
-        facts = Trajectory(
+        facts = Run(
             task_id=uuid.uuid4().hex,
             agent="coder",
             task=task,
             answer=answer,
             success=passed is not False,
-            verified=passed is not None,
+            verdicts=[] if passed is None else [Verdict(by="check", passed=passed)],
             error_kind="verification" if passed is False else None,
             used=list(used),
         )
-        self.learn(teaching.assess(facts, truncated=False))
+        self.learn(assessed(facts, truncated=False))
         return facts.task_id
 
     def contents(self, *, runs=True):

@@ -14,7 +14,7 @@ from claude_flow import (
     export_memory,
     import_memory,
 )
-from claude_flow.memory.sync import background, server
+from claude_flow.memory.sharing.sync import background, server
 from tests.postgres import ask, dump
 from tests.support import query
 from tests.team.replicas import Released, Replica, settle, stalling

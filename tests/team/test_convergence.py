@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from claude_flow import SyncError, export_memory, import_memory
-from claude_flow.memory.sync import server as server_module
+from claude_flow.memory.sharing.sync import server as server_module
 from tests.postgres import Postgres, ask
 from tests.support import python, query
 from tests.team.replicas import Released, Replica, settle, stalling

@@ -5,9 +5,9 @@ from contextlib import closing
 import pytest
 
 from claude_flow import StoreError
-from claude_flow.memory.erasure import wiping
-from claude_flow.memory.sync import erasures
-from claude_flow.memory.sync import server as server_module
+from claude_flow.memory.sharing.erasure import wiping
+from claude_flow.memory.sharing.sync import erasures
+from claude_flow.memory.sharing.sync import server as server_module
 from tests.postgres import dump, load
 from tests.support import query, stored_bytes
 from tests.team.replicas import Replica, settle

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from claude_flow import AgentExecutor, ReasoningBank
-from claude_flow.memory.sync import background
+from claude_flow.memory.sharing.sync import background
 from tests.postgres import PASSWORD, Postgres, ask
 from tests.support import ROOT, eventually, stored_bytes, workers
 

@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 from claude_flow import InvalidInputError, ProviderManager, SyncError, export_memory, import_memory
-from claude_flow.memory.changes import lines
-from claude_flow.memory.sync import server as server_module
+from claude_flow.memory.sharing import lines
+from claude_flow.memory.sharing.sync import server as server_module
 from tests.postgres import PASSWORD, ask, dump, load
 from tests.support import ROOT, eventually, fill, query, stored_bytes
 from tests.team.replicas import Replica, settle

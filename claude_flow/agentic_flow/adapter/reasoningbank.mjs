@@ -20,10 +20,10 @@ const select = (sql, rest, ...values) => sql.prepare(`SELECT * FROM patterns WHE
 const plain = (text) => String(text ?? '').trim().split(/\s+/)
   .map((chunk) => /^(\p{L}+)[.,;:!?]*$/u.exec(chunk)?.[1].toLowerCase() ?? chunk).join(' ');
 
-/** The text to embed. It stays close to `Lesson.gist` in Python, since the two backends share vectors. */
-function gist({ task, title = '', description, content, origin }) {
+/** The text to embed. It stays close to `Record.gist` in Python, since the two backends share vectors. */
+function gist({ task, title = '', description, content, origin, example }) {
   const titled = origin !== 'run' && !plain(task).startsWith(plain(title));
-  const text = (task ? [titled && title, task] : [title, description, content]).filter(Boolean).join('\n');
+  const text = (task ? [titled && title, task, example?.material] : [title, description, content]).filter(Boolean).join('\n');
   return text.length > 500 ? `${text.slice(0, 330)} […] ${text.slice(-165)}` : text;
 }
 
@@ -54,11 +54,13 @@ async function retrieve(bank, flags) {
 
   // It counts whatever it returns as used, relevant or not, and stops at a row that is not JSON.
   sql.exec("BEGIN IMMEDIATE; UPDATE patterns SET type = '' WHERE NOT json_valid(pattern_data)");
-  // A run sees its own domain and what has none. The library knows only one domain, or all.
-  const outOfScope = "UPDATE patterns SET type = '' WHERE type != '' AND coalesce(pattern_data ->> 'domain', '') NOT IN ('', ?)";
-  if (flags.scoped) sql.prepare(outOfScope).run(flags.domain ?? '');
+  // A run sees its own domain, in any letter case, and what has none. The library cannot say that.
+  const outOfScope = `UPDATE patterns SET type = '' WHERE type != ''
+    AND coalesce(pattern_data ->> 'domain', '') COLLATE NOCASE NOT IN (?, ?)`;
+  const domain = flags.domain ?? '';
+  if (flags.scoped || domain) sql.prepare(outOfScope).run(domain, flags.scoped ? '' : domain);
   const k = Number(flags.k);
-  const hits = await retrieveMemories(input().query, { k: k + SPARE_HITS, domain: flags.scoped ? undefined : flags.domain });
+  const hits = await retrieveMemories(input().query, { k: k + SPARE_HITS });
   sql.exec('ROLLBACK');
   return hits
     .filter(({ components }) => components.similarity >= SIMILARITY_FLOOR)
@@ -86,7 +88,7 @@ function status({ sql }) {
 }
 
 function list({ sql }, { sort, limit, domain = null }) {
-  const rest = `AND (? IS NULL OR pattern_data ->> 'domain' = ?) ORDER BY ${ORDER[sort]} DESC, rowid DESC LIMIT ?`;
+  const rest = `AND (? IS NULL OR pattern_data ->> 'domain' = ? COLLATE NOCASE) ORDER BY ${ORDER[sort]} DESC, rowid DESC LIMIT ?`;
   return select(sql, rest, domain, domain, Number(limit));
 }
 
@@ -101,7 +103,7 @@ function consolidate({ db, sql }, flags) {
     const data = JSON.parse(row.pattern_data) ?? {};
     if (typeof data.content !== 'string') continue;
     const failed = data.source?.outcome === 'Failure';
-    const key = JSON.stringify([data.domain ?? '', plain(data.title), plain(data.task), plain(data.content), failed]);
+    const key = JSON.stringify([data.domain ?? '', plain(data.title), plain(data.task), data.example?.material, plain(data.content), failed]);
     const heir = heirs.get(key);
     if (!heir) {
       heirs.set(key, { id: row.id, data });

@@ -1,1 +1,1 @@
-"""Lessons: what earlier tasks were, and what worked or went wrong."""
+"""A lesson: a person's advice, or what runs have shown about one task."""

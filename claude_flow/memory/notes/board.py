@@ -2,13 +2,14 @@
 
 import builtins
 import sqlite3
+from dataclasses import replace
 from typing import Any, TypedDict, get_args
 
 from claude_flow._files import StrPath
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory import checks
-from claude_flow.memory.masking import warn_if_scrubbed
-from claude_flow.memory.notes import note_store
+from claude_flow.memory import limits
+from claude_flow.memory.cleaning import warn_if_masked
+from claude_flow.memory.notes import note_store, recall
 from claude_flow.memory.notes import query as note_query
 from claude_flow.memory.notes.note import MemoryEntry, NoteType
 from claude_flow.memory.notes.note_store import Filter
@@ -37,10 +38,13 @@ class MemoryStore(InDatabase):
     """
 
     def __init__(
-        self, source: StrPath | sqlite3.Connection | None = None, *, scrub: bool = True
+        self, source: StrPath | sqlite3.Connection | Database | None = None, *, scrub: bool = True
     ) -> None:
-        where = source if isinstance(source, sqlite3.Connection) else database_at(source)
-        self._database = Database(where)
+        if not isinstance(source, Database):
+            source = Database(
+                source if isinstance(source, sqlite3.Connection) else database_at(source)
+            )
+        self._database = source
         self._indexes = {
             name: SearchIndex(self._database, name) for name in (OWN_INDEX, INDEX_BESIDE_KAOS)
         }
@@ -70,7 +74,7 @@ class MemoryStore(InDatabase):
         """
         scrubbing = self._scrubbing if scrub is None else scrub
         note = checked_note(agent_id, content, type, key, metadata, domain, scrubbing=scrubbing)
-        warn_if_scrubbed("content", content, note["content"])
+        warn_if_masked("content", content, note["content"])
         with self._database.write(NOTES) as sql:
             return note_store.save(sql, note)
 
@@ -94,7 +98,7 @@ class MemoryStore(InDatabase):
         """
         only, limit = (
             note_filter(type, agent_id=agent_id, domain=domain),
-            checks.count("limit", limit),
+            limits.count("limit", limit),
         )
         query = query.encode(errors="replace").decode().strip()
         parsed = note_query.parse(query)
@@ -105,6 +109,15 @@ class MemoryStore(InDatabase):
                 if found := list(note_store.matching(sql, expression, only, limit)):
                     return _literal_first(found, query)
             return self._partial(sql, query, only, limit) if parsed.partial else []
+
+    def recall(
+        self, task: str, domain: str | None = None, limit: int = 3
+    ) -> builtins.list[MemoryEntry]:
+        """The notes that a run of `task` would be shown, each cut to its relevant part."""
+        only = replace(note_filter(None, domain=domain), for_a_run=True)
+        with self._database.read(NOTES) as sql:
+            found = recall.relevant(sql, self._indexes[index_name(sql)], task, only)
+        return found[: limits.count("limit", limit)]
 
     def list(
         self,
@@ -117,18 +130,18 @@ class MemoryStore(InDatabase):
     ) -> builtins.list[MemoryEntry]:
         """Up to `limit` notes, newest first, after `offset`. The other arguments are filters."""
         only = note_filter(type, agent_id=agent_id, domain=domain)
-        page = checks.count("limit", limit), checks.count("offset", offset)
+        page = limits.count("limit", limit), limits.count("offset", offset)
         with self._database.read(NOTES) as sql:
             return note_store.newest(sql, only, *page)
 
     def get(self, memory_id: int) -> MemoryEntry | None:
         """The note with this `memory_id`, or None."""
         with self._database.read(NOTES) as sql:
-            return note_store.get(sql, checks.row_id("memory_id", memory_id))
+            return note_store.get(sql, limits.row_id("memory_id", memory_id))
 
     def get_by_key(self, key: str, agent_id: str | None = None) -> MemoryEntry | None:
         """The newest note with this `key`, by `agent_id` if that is given."""
-        only = note_filter(None, key=checks.text("key", key), agent_id=agent_id)
+        only = note_filter(None, key=limits.text("key", key), agent_id=agent_id)
         with self._database.read(NOTES) as sql:
             return note_store.latest(sql, only)
 
@@ -173,11 +186,11 @@ def checked_note(
     metadata = {} if metadata is None else metadata
     return {
         "type": _checked_type(type),
-        "agent_id": checks.label("agent_id", agent_id or "", scrubbing=scrubbing),
-        "key": checks.label("key", key or None, scrubbing=scrubbing),
-        "domain": checks.label("domain", domain, scrubbing=scrubbing),
-        "content": clean(checks.text("content", content)),
-        "metadata": checks.json_object("metadata", metadata, scrubbing=scrubbing),
+        "agent_id": limits.label("agent_id", agent_id or "", scrubbing=scrubbing),
+        "key": limits.label("key", key or None, scrubbing=scrubbing),
+        "domain": limits.label("domain", domain, scrubbing=scrubbing),
+        "content": clean(limits.text("content", content)),
+        "metadata": limits.json_object("metadata", metadata, scrubbing=scrubbing),
         "verbatim": not scrubbing,
     }
 

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from claude_flow.memory.changes import ledger
 from claude_flow.memory.notes.note import MemoryEntry
 from claude_flow.memory.notes.tables import NEW_UID, NOW, index_name, is_kaos, table
 from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.versions import ledger
 
 RUN_KEY_PREFIX = "claude-flow:"
 """Notes that a verified run wrote are keyed by this and the id of the run's lesson."""
@@ -24,18 +24,20 @@ class Filter:
     """For each column, the values to accept."""
 
     columns: dict[str, list[str]]
-    skip_run_notes: bool = False
     for_a_run: bool = False
-    """Notes with no domain count too, and with no domain asked for they alone do."""
+    """Notes with no domain count too, and with no domain asked for they alone do.
+
+    Those that runs have left do not: their lessons say the same, and can be corrected.
+    """
 
     @property
     def where(self) -> str:
         tests = {
-            name: f"m.{name} IN ({', '.join('?' * len(v))})" for name, v in self.columns.items()
+            name: f"m.{name}{' COLLATE NOCASE' * (name == 'domain')} IN ({', '.join('?' * len(v))})"
+            for name, v in self.columns.items()
         }
         if self.for_a_run:
             tests["domain"] = f"({tests.get('domain', '0')} OR m.domain IS NULL)"
-        if self.skip_run_notes:
             tests["own"] = f"coalesce(m.key, '') NOT GLOB '{RUN_KEY_PREFIX}*'"
         return " AND ".join(tests.values()) or "1"
 
@@ -90,13 +92,14 @@ def forget(sql: Sql, memory_id: int) -> bool:
     return delete(sql, memory_id)
 
 
-def delete_result_of(sql: Sql, task_id: str) -> None:
-    results = sql(
+def forget_left_by_runs(sql: Sql, type: str, field: str, value: str) -> None:
+    """The notes of this type that runs have left, whose metadata has this value."""
+    found = sql(
         f"""SELECT memory_id FROM {table(sql)} WHERE key GLOB '{RUN_KEY_PREFIX}*'
-        AND type = 'result' AND json_valid(metadata) AND json_extract(metadata, '$.task_id') = ?""",
-        task_id,
+        AND type = ? AND json_valid(metadata) AND json_extract(metadata, ?) = ?""",
+        *(type, f"$.{field}", value),
     )
-    for (memory_id,) in results.fetchall():
+    for (memory_id,) in found.fetchall():
         forget(sql, memory_id)
 
 

@@ -1,11 +1,4 @@
-"""The notes that go into a run's prompt.
-
-A run's own notes stand and fall with its lesson, which holds its result already. So of those only
-the errors come, and only to the same task, along with that lesson.
-"""
-
-from collections.abc import Sequence
-from dataclasses import replace
+"""The notes that go into a run's prompt."""
 
 from claude_flow.memory.notes import note_store
 from claude_flow.memory.notes.note import MemoryEntry
@@ -27,12 +20,12 @@ class _Folded(dict[int, str]):
 _FOLDED = _Folded()
 
 
-def relevant(sql: Sql, index: SearchIndex, task: str, scope: Filter) -> list[MemoryEntry]:
+def relevant(sql: Sql, index: SearchIndex, task: str, only: Filter) -> list[MemoryEntry]:
     """Notes that bear on a task, best first, each cut to its relevant part."""
     query = index.query(sql, task)
     if not query.rare:
         return []
-    only, long_notes = replace(scope, skip_run_notes=True), 0
+    long_notes = 0
     scored: list[tuple[float, MemoryEntry]] = []
     ceilings: dict[str | None, float] = {}
     for note in note_store.matching(sql, query.any_of(query.rare), only, _CANDIDATES):
@@ -48,14 +41,6 @@ def relevant(sql: Sql, index: SearchIndex, task: str, scope: Filter) -> list[Mem
         if long_notes == _MOST_LONG_NOTES:
             break
     return [note for _, note in sorted(scored, key=lambda pair: -pair[0])]
-
-
-def rejected(sql: Sql, lesson_ids: Sequence[str], scope: Filter, limit: int) -> list[MemoryEntry]:
-    """What the runs behind these lessons tried in vain."""
-    keys = [note_store.RUN_KEY_PREFIX + lesson_id for lesson_id in lesson_ids]
-    return note_store.newest(
-        sql, replace(scope, columns=scope.columns | {"key": keys, "type": ["error"]}), limit
-    )
 
 
 def _excerpt(content: str, weights: dict[str, float]) -> str:

@@ -3,12 +3,12 @@
 Patterns are kept as strings, so that `re` compiles each one when it is first needed.
 """
 
-import hashlib
 from functools import lru_cache
 
+from claude_flow.memory.formats.digests import digest
 from claude_flow.memory.scrub import assignments, personal, shapes
 
-__all__ = ["digest", "scrub", "scrub_name", "scrub_secrets"]
+__all__ = ["scrub", "scrub_name", "scrub_secrets"]
 
 _MAX_PASSES = 8  # Two are the rule. The limit keeps the time linear whatever the text.
 
@@ -34,7 +34,3 @@ def scrub_name(name: str) -> str:
     """Scrub a key or an id. A short digest keeps two names apart when only their secrets differ."""
     clean = scrub(name)
     return name if clean == name else f"{clean}#{digest(name)[:8]}"
-
-
-def digest(text: str) -> str:
-    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from claude_flow._text import clip
 from claude_flow.memory.search import text
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.sqlite.database import Database
@@ -75,7 +76,7 @@ class SearchIndex:
         """`rarest_only` suits a search by meaning, which needs help with unusual words alone."""
         budget = _RAREST_BUDGET if rarest_only else _POSTINGS_BUDGET
         self._expire(sql)
-        found = text.keywords(text.clip(typed, MAX_QUERY_CHARACTERS))
+        found = text.keywords(clip(typed, MAX_QUERY_CHARACTERS))
         text.prepare_stems(found)
         words = {text.stem(word): word for word in found}
         self._weigh(sql, found)

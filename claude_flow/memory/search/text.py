@@ -128,18 +128,3 @@ def _porter(words: list[str]) -> list[str]:
     stemmer.rollback()
     _idle_stemmers.append(stemmer)
     return found
-
-
-def clip(text: str, limit: int, marker: str = " […] ") -> str:
-    """At most `limit` characters: the start and the end, where conclusions and errors are."""
-    if len(text) <= limit:
-        return text
-    room = max(0, limit - len(marker))
-    tail = room // 3
-    return text[: room - tail] + marker + text[len(text) - tail :]
-
-
-def headline(text: str, limit: int = 80) -> str:
-    """The start of the text, on one line."""
-    line = " ".join(text.lstrip()[: 4 * limit].split())
-    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"

@@ -18,7 +18,7 @@ class Schema:
     """Other programs write these tables, and cannot run Python.
 
     So triggers only log what changed in `cf_changes`, and we catch up before the next read and at
-    the end of every write. A migration queues its work on rows there too, and so is quick itself.
+    the end of every write. A migration leaves its indexing there too.
     """
 
     name: str
@@ -79,22 +79,6 @@ class Schema:
             WHERE EXISTS (SELECT 1 FROM cf_changes WHERE source = value)"""
         source: str | None = sql.value(statement, json.dumps([*self.followers]))
         return source
-
-
-def track_changes(sql: Sql, source: str, table: str, key: str, columns: str) -> None:
-    """Log inserts, deletes and updates of `columns`. A REPLACE is seen through its insert."""
-    for event, rows in (
-        ("INSERT", ["new"]),
-        ("DELETE", ["old"]),
-        (f"UPDATE OF {key}, {columns}", ["old", "new"]),
-    ):
-        name = f"cf_{source}_{event[:6].lower()}"
-        values = ", ".join(f"('{source}', {row}.{key})" for row in rows)
-        sql(f"DROP TRIGGER IF EXISTS {name}")
-        sql(
-            f"CREATE TRIGGER {name} AFTER {event} ON {table} "
-            f"BEGIN INSERT INTO cf_changes VALUES {values}; END"
-        )
 
 
 def get_meta(sql: Sql, name: str) -> int:

@@ -1,0 +1,34 @@
+"""Text cut to size, and made safe to show."""
+
+import re
+
+_UNSEEN = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def clip(text: str, limit: int, marker: str = " […] ") -> str:
+    """At most `limit` characters: the start and the end, where conclusions and errors are."""
+    if len(text) <= limit:
+        return text
+    room = max(0, limit - len(marker))
+    tail = room // 3
+    return text[: room - tail] + marker + text[len(text) - tail :]
+
+
+def headline(text: str, limit: int = 80) -> str:
+    """The start of the text, on one line."""
+    line = " ".join(text.lstrip()[: 4 * limit].split())
+    return line if len(line) <= limit else line[: limit - 1].rstrip() + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def visible(text: str) -> str:
+    """With escapes for characters that a terminal would obey, or that reorder a page's words."""
+    return _UNSEEN.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def folded(name: str | None) -> str | None:
+    """A domain or an agent as it is compared: `Legal` and `legal` are one."""
+    return name.casefold() if name else None

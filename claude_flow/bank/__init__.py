@@ -1,0 +1,1 @@
+"""`ReasoningBank`, the one way to the lessons, rules and runs, and its two lesson backends."""

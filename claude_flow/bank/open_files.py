@@ -1,0 +1,33 @@
+"""The banks that this process has open, which all its executors share.
+
+So an executor made for one request finds the connection and the search caches ready.
+"""
+
+from pathlib import Path
+
+from claude_flow._fork import Mutex
+from claude_flow.bank.embedded import semantic_is_turned_off
+from claude_flow.bank.reasoning_bank import ReasoningBank
+
+_MOST_OPEN_FILES = 8
+_mutex = Mutex()
+_open: dict[object, ReasoningBank] = {}
+"""The most recently used comes last."""
+
+
+def shared_bank(path: Path, *, scrub: bool, semantic: bool | None) -> ReasoningBank:
+    key = path, scrub, semantic is False or semantic_is_turned_off()
+    with _mutex:
+        bank = (
+            _open.pop(key) if key in _open else ReasoningBank(path, scrub=scrub, semantic=semantic)
+        )
+        _open[key] = bank
+        if len(_open) > _MOST_OPEN_FILES:
+            del _open[next(iter(_open))]
+    return bank
+
+
+def close_shared() -> None:
+    """Each file closes as soon as no run is using it."""
+    with _mutex:
+        _open.clear()

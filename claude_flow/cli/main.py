@@ -1,0 +1,78 @@
+"""The commands, put together, and how each kind of error ends the process."""
+
+import io
+import logging
+import os
+import re
+import signal
+import sys
+
+import click
+
+from claude_flow import ClaudeFlowError, InvalidInputError
+from claude_flow.cli import (
+    agent,
+    batch,
+    config,
+    demo,
+    doctor,
+    lessons,
+    mcp,
+    notes,
+    project,
+    setup,
+    terminal,
+)
+from claude_flow.cli.commands import Group
+
+
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="claude-flow")
+def cli() -> None:
+    """Run agentic-flow agents, with rules that hold and a memory that carries lessons."""
+
+
+for command in (batch.batch, batch.eval_, lessons.memory):
+    agent.agent.add_command(command)
+for command in (
+    agent.agent,
+    config.config,
+    demo.demo,
+    doctor.doctor,
+    mcp.mcp,
+    notes.memory,
+    setup.setup,
+    *project.COMMANDS,
+):
+    cli.add_command(command)
+
+
+def main() -> None:
+    terminal.prepare()
+    logging.getLogger("claude_flow").addHandler(terminal.LogHandler())
+    logging.getLogger("claude_flow").setLevel(logging.INFO)
+    for stop in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(stop) is signal.SIG_DFL:  # Not if `nohup` has it ignored.
+            signal.signal(stop, signal.default_int_handler)  # Ends children, as Ctrl-C does.
+    try:
+        code = cli(prog_name="claude-flow", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        shown = io.StringIO()
+        error.show(shown)
+        terminal.note(_without_password(shown.getvalue().rstrip()))
+        code = error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 141
+    except (ClaudeFlowError, OSError) as error:
+        terminal.note(_without_password(f"Error: {error}"))
+        code = 2 if isinstance(error, InvalidInputError) else 1
+    sys.exit(code)
+
+
+def _without_password(message: str) -> str:
+    """The team's address may have been typed where a file was expected."""
+    return re.sub(r"(?i)(postgres[\w+]*:/+[^:/\s]*:)\S*@", r"\1********@", message)

@@ -1,0 +1,133 @@
+"""The commands of `claude-flow agent memory` that make rules, and make them hold."""
+
+from typing import Any
+
+import click
+
+from claude_flow import AgentExecutor, ClaudeFlowError
+from claude_flow._text import count
+from claude_flow.cli import terminal
+from claude_flow.cli.commands import (
+    WritingCommand,
+    confirm,
+    database_option,
+    open_bank,
+    scrub_option,
+    text_or_stdin,
+    together,
+    yes_option,
+)
+from claude_flow.cli.setup import ensure_installed
+
+
+def _listed(
+    _context: click.Context, _option: click.Parameter, values: tuple[str, ...]
+) -> list[str] | None:
+    """None if the flag was left out. An empty value empties the list."""
+    return [each for each in values if each] if values else None
+
+
+_CHECKS = [
+    click.option("--forbid", metavar="RE", help="A pattern that no answer or new line may match."),
+    click.option("--require", metavar="RE", help="One that the answer or each changed file must."),
+    click.option("--check", metavar="CMD", help="A command that must exit with 0."),
+]
+_FILES_AND_EXAMPLES = [
+    click.option(
+        "--path",
+        "paths",
+        multiple=True,
+        callback=_listed,
+        metavar="GLOB",
+        help="The files that it is about.",
+    ),
+    click.option(
+        "--wrong",
+        multiple=True,
+        callback=_listed,
+        metavar="TEXT",
+        help="An example that breaks it.",
+    ),
+    click.option(
+        "--right", multiple=True, callback=_listed, metavar="TEXT", help="An example that keeps it."
+    ),
+]
+
+
+check_options = together(*_CHECKS, *_FILES_AND_EXAMPLES)
+
+
+@click.command(cls=WritingCommand)
+@click.argument("text")
+@click.option("--domain", help="Keep it to runs in this domain.")
+@click.option("--agent", help="Keep it to this agent's runs.")
+@click.option(
+    "--replaces", metavar="ID", help="Retire this rule, and the examples that followed it."
+)
+@check_options
+@scrub_option
+@database_option
+def rule(text: str, db: str | None, **options: Any) -> None:
+    """Add an instruction to every run in a scope. - reads stdin."""
+    rule_id = open_bank(db).add_rule(text_or_stdin(text), **options)
+    terminal.report({"id": rule_id}, f"📏 Added rule {rule_id}")
+
+
+@click.command(cls=WritingCommand)
+@click.argument("id")
+@together(*_FILES_AND_EXAMPLES)
+@click.option("--provider")
+@click.option("--model")
+@click.option("--base-url", metavar="URL")
+@yes_option
+@scrub_option
+@database_option
+def enforce(
+    id: str,
+    paths: list[str] | None,
+    wrong: list[str] | None,
+    right: list[str] | None,
+    yes: bool,
+    scrub: bool | None,
+    db: str | None,
+    **model: Any,
+) -> None:
+    """Have a model draft a check for a rule. It is tested on examples, and shown first."""
+    ensure_installed()
+    with terminal.Progress() as progress:
+        progress.start("Drafting a check")
+        draft = AgentExecutor().draft_check(
+            id, wrong=wrong or (), right=right or (), memory_database=db, **model
+        )
+    if draft.problem:
+        raise ClaudeFlowError(
+            f"{draft.problem}\nNothing was stored. You can write a check yourself, with "
+            f"`claude-flow agent memory edit {id}` and --forbid, --require or --check."
+        )
+    patterns = {"forbid": draft.forbid or "", "require": draft.require or ""}
+    terminal.note("\n".join(f"{name}: {pattern}" for name, pattern in patterns.items() if pattern))
+    terminal.note(
+        f"It catches {count(len(draft.wrong), 'wrong answer')}, "
+        f"and passes {count(len(draft.right), 'right one')}."
+    )
+    if not draft.right:
+        terminal.warn("With no right answer to try, it may raise false alarms. --right gives one.")
+    confirm("Enforce it on every run in the rule's scope?", yes=yes)
+    terms: dict[str, Any] = {**patterns, "paths": paths, "wrong": draft.wrong, "right": draft.right}
+    stored = open_bank(db).update(id, scrub=scrub, **terms)
+    terminal.report(stored.to_dict(), f"📏 Rule {stored.id} is enforced.")
+
+
+@click.command(cls=WritingCommand)
+@click.argument("id")
+@database_option
+def publish(id: str, db: str | None) -> None:
+    """Move a rule into .claude/rules, where every agent and `claude-flow check` finds it."""
+    path = open_bank(db).publish(id)
+    terminal.report(
+        {"id": id, "file": str(path)},
+        f"📏 Moved the rule to {path}. Commit it, for your team to have it.",
+    )
+
+
+COMMANDS = (rule, enforce, publish)

@@ -1,0 +1,79 @@
+"""A run that has ended, as the record that the memory learns from."""
+
+from claude_flow.executor.job import Job
+from claude_flow.executor.solve import Solution, own_words
+from claude_flow.memory.recall.prompt import Recall
+from claude_flow.memory.rules.rule import edition
+from claude_flow.memory.runs.assessing import assessed
+from claude_flow.memory.runs.run import RuleOutcome, Run
+from claude_flow.views import Verdict
+
+
+def record(job: Job, recalled: Recall, solution: Solution, duration: int) -> Run:
+    attempts, failure, best = solution.attempts, solution.failure, solution.best
+
+    def in_its_own_words(words: str, number: int) -> str:
+        return own_words(words, job, recalled, attempts[:number])
+
+    rejected = [
+        n for n, each in enumerate(attempts) if each.rejection and not each.reply.last.truncated
+    ]
+    # After a rejection, text that never got a verdict is not what went wrong.
+    last = rejected[-1] if failure and rejected else len(attempts) - 1
+    verdicts = [
+        Verdict(
+            by="check" if finding.kind == "verification" else "unchecked",
+            passed=False,
+            feedback=in_its_own_words(finding.feedback, number),
+            is_output=bool(finding.feedback) and not finding.is_advice,
+            is_earlier=number < last,
+            answer=in_its_own_words(attempts[number].output, number)
+            if number < last and not job.workspace
+            else "",
+            rule=finding.rule,
+        )
+        for number in rejected
+        for finding in attempts[number].findings
+    ]
+    # A repaired answer has been judged too, and so becomes an example.
+    if best and not failure and (best.judgement.verified or any(each.rule for each in verdicts)):
+        verdicts.append(Verdict(by="check", passed=True))
+    changes = job.workspace.changes() if job.workspace else ""
+    final = attempts[last] if failure and rejected else best
+    run = Run(
+        task_id=job.task_id,
+        agent=job.options.agent,
+        task=job.subject,
+        material=job.material,
+        domain=job.options.memory_domain,
+        provider=job.target.provider,
+        model=job.target.model,
+        duration=duration,
+        answer=changes or (in_its_own_words(final.output, last) if final else ""),
+        is_change=bool(changes),
+        success=failure is None,
+        error=failure.message if failure and failure.kind != "verification" else None,
+        error_kind=failure.kind if failure else None,
+        verdicts=verdicts,
+        used=[each.id for each in (*recalled.lessons, *recalled.rules) if each.origin != "file"],
+        rules=[each.id for each in recalled.rules],
+        enforced=_outcomes(job, solution),
+    )
+    truncated = bool(best and best.reply.last.truncated)
+    return assessed(
+        run, truncated=truncated, learning=not solution.is_idle and job.options.memory_learning
+    )
+
+
+def _outcomes(job: Job, solution: Solution) -> dict[str, RuleOutcome]:
+    if not (judged := [each.judgement for each in solution.attempts if each.judgement.met_rules]):
+        return {}
+    ever = {rule for each in judged for rule in each.rules_broken}
+    return {
+        edition(rule): "broken"
+        if rule.id in judged[-1].rules_broken
+        else "repaired"
+        if rule.id in ever
+        else "kept"
+        for rule in job.judge.rules
+    }

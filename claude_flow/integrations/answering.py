@@ -1,0 +1,108 @@
+"""Answering a hook of Claude Code or Codex, which send and take the same JSON."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from claude_flow._text import clip, count
+from claude_flow.bank.reasoning_bank import ReasoningBank
+from claude_flow.checks.repository import judged
+from claude_flow.integrations.baseline import Baseline
+from claude_flow.memory.recall import prompt
+from claude_flow.memory.rules.files import rule_files
+from claude_flow.settings import project
+from claude_flow.settings.location import locate
+from claude_flow.settings.manager import ProviderManager
+from claude_flow.views import Memory
+from claude_flow.workspace.differences import Repository
+
+_CONTEXT_LIMIT, _ROOM_FOR_A_NOTICE = 10_000, 200
+_MOST_RETURNS = 3
+Reply = dict[str, Any]
+
+
+def answer(request: bytes) -> Reply:
+    """It never raises: a fault of ours is told to the user, and blocks nothing."""
+    try:
+        return _answer(json.loads(request))
+    except Exception as error:
+        return {"systemMessage": f"claude-flow could not apply the project's rules: {error}"}
+
+
+def _answer(request: dict[str, Any]) -> Reply:
+    event, asked = request["hook_event_name"], request.get("prompt") or ""
+    repository = Repository(Path(request.get("cwd") or "."))
+    baseline = Baseline(repository, str(request.get("session_id")))
+    # A prompt that comes while it is sent back is our own, and a new start may be a compaction.
+    if event != "Stop" and not (
+        baseline.exists and (baseline.sent_back or event == "SessionStart")
+    ):
+        baseline.take()
+
+    settings, domain = (
+        ProviderManager().get_config().reasoningbank,
+        project.load(repository.root).domain,
+    )
+    path = locate(None, setting=settings.database, cwd=repository.root)
+    with ReasoningBank(
+        path, scrub=settings.pii_scrubbing, semantic=None if asked else False
+    ) as bank:
+        if event == "SessionStart":
+            bank.sync_soon(pull_first=True)
+        rules = [*rule_files(repository.root), *bank.rules_for(asked, domain)]
+        if event == "Stop":
+            return _at_stop(repository, baseline, rules)
+        lessons = bank.recall(
+            asked, settings.retrieval_k, domain, settings.min_confidence, rules=rules
+        )
+    context = _context(asked, rules, lessons)
+    return (
+        {"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}}
+        if context
+        else {}
+    )
+
+
+def _context(asked: str, rules: Sequence[Memory], lessons: Sequence[Memory]) -> str:
+    """Whole rules, those with checks first, and then as many lessons as there is room for."""
+
+    def written(some_rules: Sequence[Memory], some_lessons: Sequence[Memory]) -> str:
+        return prompt.recall(asked, some_lessons, [], some_rules, as_turns=False).text
+
+    room, chosen = _CONTEXT_LIMIT - _ROOM_FOR_A_NOTICE, set()
+    for rule in sorted(rules, key=lambda each: not each.is_enforced):
+        if (size := len(written([rule], []).partition("\n")[2]) + 1) <= room:
+            chosen.add(rule.id)
+            room -= size
+    sent = [each for each in rules if each.id in chosen]
+    if left := len(rules) - len(sent):
+        return f"{written(sent, [])}\n{count(left, 'more rule')} did not fit. Read .claude/rules."
+    texts = (written(sent, lessons[:most]) for most in range(len(lessons), -1, -1))
+    return next(each for each in texts if len(each) <= _CONTEXT_LIMIT)
+
+
+def _at_stop(repository: Repository, baseline: Baseline, rules: Sequence[Memory]) -> Reply:
+    if not baseline.exists:
+        baseline.take()
+        return {
+            "systemMessage": "claude-flow did not see this work start. Run `claude-flow check`."
+        }
+    report = judged(repository, rules, *baseline.versions(), confined=True)
+    found, returns = (
+        clip("\n".join(map(str, report.violations)), _CONTEXT_LIMIT - 1000),
+        baseline.sent_back,
+    )
+    notices = list(report.unchecked)
+    if found and returns < _MOST_RETURNS:
+        baseline.count(returns + 1)
+        reason = (
+            f"Your changes break the project's rules. Put this right, and then finish:\n{found}"
+        )
+        return {"decision": "block", "reason": reason}
+    if found:
+        notices.append(
+            f"The agent was sent back {returns} times, and still breaks these rules:\n{found}"
+        )
+    baseline.take()
+    return {"systemMessage": "claude-flow: " + "\n".join(notices)} if notices else {}

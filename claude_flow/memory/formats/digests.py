@@ -1,0 +1,29 @@
+"""Digests that stored records hold. What they give for a text can never change."""
+
+import hashlib
+import re
+
+_PLAIN_WORD = re.compile(r"([^\W\d_]+(?:['’-][^\W\d_]+)*)[.,;:!?]*")
+_CONTRACTION = re.compile(r"(?:can|won|(\w+)n)'t|cannot")
+_FILLER = frozenset({"an", "the", "please"})
+
+
+def digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def tokens(words: str) -> list[str]:
+    """Plain words lose their case and punctuation. Anything else may be code, and is kept as is."""
+    found: list[str] = []
+    for chunk in words.split():
+        if not (plain := _PLAIN_WORD.fullmatch(chunk)):
+            found.append(chunk[:-1] if chunk[-1] in ".," and chunk[-2:-1].isalnum() else chunk)
+        elif (word := plain[1].casefold().replace("’", "'")) not in _FILLER:
+            short = _CONTRACTION.fullmatch(word)
+            found += [short[1] or "can", "not"] if short else [word]
+    return found
+
+
+def wording(words: str) -> str:
+    """Equal for texts that differ only in case, spacing and punctuation."""
+    return digest(" ".join(tokens(words)))

@@ -1,0 +1,139 @@
+"""Statements on the `patterns` rows, with their vectors and links."""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from claude_flow.memory.patterns import index, tally
+from claude_flow.memory.patterns.index import VECTOR_LABEL
+from claude_flow.memory.patterns.record import LESSON_TYPE, RULE_TYPE, Record
+from claude_flow.memory.sqlite.connection import Sql
+
+IS_LESSON = f"p.type = '{LESSON_TYPE}'"
+IS_RECORD = f"p.type IN ('{LESSON_TYPE}', '{RULE_TYPE}')"
+INDEXED = "cf_lessons l CROSS JOIN patterns p ON p.id = l.id"
+Row = tuple[dict[str, Any], dict[str, Any]]
+"""Its JSON, and its other columns by name."""
+
+_COLUMNS = "p.pattern_data, p.confidence, p.id, p.usage_count, p.created_at, p.last_used"
+
+
+def rows(sql: Sql, tables: str, where: str, *values: object) -> Iterator[Row]:
+    """`where` may end with an order and a limit."""
+    return map(
+        row_of, sql(f"SELECT {_COLUMNS} FROM {tables} WHERE {IS_RECORD} AND {where}", *values)
+    )
+
+
+def row_of(cells: Sequence[Any]) -> Row:
+    """Another program may have put anything in any column."""
+    stored, confidence, id, usage_count, created_at, last_used = cells
+    try:
+        data = json.loads(stored)
+    except (ValueError, TypeError, RecursionError):
+        data = None
+    columns = {
+        "id": str(id),
+        "confidence": min(max(confidence, 0), 1) if isinstance(confidence, int | float) else 0.5,
+        "usage_count": usage_count if isinstance(usage_count, int) else 0,
+        "created_at": str(created_at),
+        "last_used": str(last_used) if last_used else None,
+    }
+    return data if isinstance(data, dict) else {"content": str(stored)}, columns
+
+
+def ids(sql: Sql) -> Iterator[str]:
+    """Of every lesson and rule, oldest first."""
+    statement = f"SELECT id FROM patterns p WHERE {IS_RECORD} ORDER BY created_at, id"
+    return (str(id) for (id,) in sql(statement))
+
+
+def id_is_taken(sql: Sql, record_id: str) -> bool:
+    return bool(sql.value("SELECT 1 FROM patterns WHERE id = ?", record_id))
+
+
+def save(sql: Sql, record: Record) -> None:
+    """It is indexed at once, so the rest of the transaction finds it."""
+    data = record.to_data()
+    # Not REPLACE, which would take the record's vector and links with it.
+    sql(
+        """INSERT INTO patterns
+            (id, type, pattern_data, confidence, usage_count, created_at, last_used)
+        VALUES (?1, ?7, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET
+            pattern_data = ?2, confidence = ?3, usage_count = ?4, created_at = ?5,
+            last_used = ?6, type = ?7""",
+        record.id,
+        json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace").decode(),
+        *(record.confidence, record.usage_count, record.created_at, record.last_used),
+        record.row_type,
+    )
+    sql("DELETE FROM cf_changes WHERE source = 'lessons' AND id = ?", record.id)
+    index.update(sql, record.id, record)
+    tally.record(sql, record, data)
+
+
+def delete(sql: Sql, record_id: str) -> bool:
+    return sql(f"DELETE FROM patterns AS p WHERE id = ? AND {IS_RECORD}", record_id).rowcount > 0
+
+
+def vectors_after(sql: Sql, doc: int, size: int, limit: int) -> list[tuple[int, str, bytes | None]]:
+    """Lessons indexed since `doc`, each with its vector if we made that vector."""
+    return sql(
+        """SELECT l.doc, l.id, e.vector FROM cf_lessons l LEFT JOIN pattern_embeddings e
+        ON e.id = l.id AND e.model = ? AND typeof(e.vector) = 'blob' AND length(e.vector) = ?
+        WHERE l.doc > ? ORDER BY l.doc LIMIT ?""",
+        VECTOR_LABEL,
+        size,
+        doc,
+        limit,
+    ).fetchall()
+
+
+def save_vector(sql: Sql, doc: int, vector: bytes) -> None:
+    """Does nothing if the lesson has changed or gone since it was read as `doc`."""
+    sql(
+        """REPLACE INTO pattern_embeddings (id, model, dims, vector)
+        SELECT id, ?, ?, ? FROM cf_lessons WHERE doc = ?""",
+        VECTOR_LABEL,
+        len(vector) // 4,
+        vector,
+        doc,
+    )
+
+
+def links(sql: Sql) -> list[tuple[str, str, str, float]]:
+    return sql(
+        """SELECT src_id, dst_id, relation, weight FROM pattern_links
+        WHERE src_id IN (SELECT id FROM cf_lessons) AND dst_id IN (SELECT id FROM cf_lessons)
+        ORDER BY 1, 2, 3"""
+    ).fetchall()
+
+
+def link(sql: Sql, one: str, other: str, relation: str, weight: float = 1) -> bool:
+    """Link two lessons, unless one is missing or they are linked already."""
+    added = sql(
+        """INSERT OR IGNORE INTO pattern_links (src_id, dst_id, relation, weight)
+        SELECT ?1, ?2, ?3, ?4 WHERE (SELECT count(*) FROM patterns WHERE id IN (?1, ?2)) = 2""",
+        one,
+        other,
+        relation,
+        weight,
+    )
+    return added.rowcount > 0
+
+
+def contradicted_by(sql: Sql, lesson_id: str) -> list[str]:
+    rows = sql(
+        """SELECT iif(src_id = ?1, dst_id, src_id) FROM pattern_links
+        WHERE (src_id = ?1 OR dst_id = ?1) AND +relation = 'contradicts'""",
+        lesson_id,
+    )
+    return sorted({other for (other,) in rows})
+
+
+def unlink(sql: Sql, record_id: str) -> None:
+    """It no longer contradicts anything."""
+    sql(
+        "DELETE FROM pattern_links WHERE ? IN (src_id, dst_id) AND relation = 'contradicts'",
+        record_id,
+    )

@@ -1,0 +1,152 @@
+"""A lesson's counts and confidence across copies of a memory, kept in its ledger entry.
+
+Copies count uses apart, so a count cannot simply be overwritten. It is `base`, what the lesson had
+when a ledger first saw it, plus `added`, the sum of the count events since. Copies keep the highest
+`base`, and take each event once. A merged lesson keeps its own two parts, and the one that
+remains shows the sum, so a merge that two copies both make counts nothing twice.
+"""
+
+import json
+import uuid
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from claude_flow._text import folded
+from claude_flow.memory.formats.digests import digest
+from claude_flow.memory.patterns.record import Record
+from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.versions import ledger
+from claude_flow.memory.versions.ledger import Entry, Sighting
+from claude_flow.memory.versions.version import Version, after, milliseconds, strength
+
+_COUNTERS = ("runs", "helped", "misled")
+_BOOKKEEPING = (
+    "fixed",
+    "key",
+    "marks",
+    "merged",
+    "misled_when_approved",
+    "taught_by",
+    "updated_at",
+    "verbatim",
+)
+_LARGEST_COUNT = 2**62 - 1
+
+
+class Standing(NamedTuple):
+    """A confidence cannot be a sum. Of those set on the highest version, the latest wins."""
+
+    life: int = 0
+    rank: int = 0
+    edited: int = 0
+    moment: int = -1
+    confidence: float = 0
+    last_used: str = ""
+
+
+def counts_of(lesson: Record) -> Counter[str]:
+    counts = Counter(runs=lesson.runs, helped=lesson.helped, misled=lesson.misled)
+    return counts + Counter(used=lesson.usage_count)
+
+
+def sighting(lesson: Record, data: dict[str, Any]) -> Sighting:
+    """`data` is the lesson as it is stored."""
+    body = {name: value for name, value in data.items() if name not in _COUNTERS}
+    words = {name: value for name, value in body.items() if name not in _BOOKKEEPING}
+    return Sighting(
+        strength(lesson.evidence),
+        said := digest(json.dumps(words, sort_keys=True)),
+        digest(said + json.dumps([body.get(name) for name in _BOOKKEEPING], sort_keys=True)),
+        milliseconds(lesson.updated_at or lesson.created_at),
+        ledger.scope_of(lesson.kind, folded(lesson.domain)),
+        lesson.key,
+    )
+
+
+def standing(entry: Entry) -> Standing:
+    return Standing(*entry.data.get("standing", ()))
+
+
+def first_standing(version: Version, lesson: Record) -> Standing:
+    life, rank, edited = version[:3]
+    used = lesson.last_used or ""
+    return Standing(life, rank, edited, milliseconds(used), lesson.confidence, used)
+
+
+def raise_to(entry: Entry, base: Mapping[str, int], other: Standing) -> bool:
+    """Take in another copy's base and standing. Returns whether either was news."""
+    known = Counter[str](entry.data.get("base")), standing(entry)
+    merged = known[0] | Counter(base), max(known[1], other)
+    entry.data |= {"base": dict(merged[0]), "standing": merged[1]}
+    return merged != known
+
+
+def add(entry: Entry, counts: Mapping[str, int], other: Standing) -> None:
+    added = Counter[str](entry.data.get("added"))
+    added.update(counts)
+    entry.data |= {"added": dict(added), "standing": max(standing(entry), other)}
+
+
+def total(sql: Sql, entry: Entry) -> Counter[str]:
+    """The lesson's own counts, and those of every lesson that was merged into it."""
+    counts, family, met = Counter[str](), [entry], {entry.key}
+    while family:
+        member = family.pop()
+        counts.update(member.data.get("base"))
+        counts.update(member.data.get("added"))
+        family += [e for e in ledger.select(sql, "heir = ?", member.key) if e.key not in met]
+        met.add(member.key)
+    return counts
+
+
+def show(sql: Sql, entry: Entry, lesson: Record) -> None:
+    """Give the lesson the counts and the confidence that its entry holds."""
+    counts = Counter({name: min(n, _LARGEST_COUNT) for name, n in (+total(sql, entry)).items()})
+    lesson.runs, lesson.helped, lesson.misled = (counts[name] for name in _COUNTERS)
+    now = standing(entry)
+    lesson.usage_count, lesson.confidence = counts["used"], now.confidence
+    lesson.last_used = now.last_used or None
+
+
+def record(sql: Sql, lesson: Record, data: dict[str, Any]) -> None:
+    """Tell the ledger of a lesson that was written, by us or by any other program."""
+    key = ledger.key_of("lesson", lesson.id)
+    entry = ledger.get(sql, key) or Entry(key, "lesson")
+    is_new = "base" not in entry.data
+    changed = ledger.observe(entry, lesson.id, sighting(lesson, data))
+    if changed and entry.seq is None:
+        _adopt_merged(sql, lesson, key)
+    known = total(sql, entry)
+    if is_new:
+        raise_to(entry, base := counts_of(lesson) - known, first_standing(entry.version, lesson))
+        known.update(base)
+    if _log_count(sql, entry, lesson, known) or changed:
+        ledger.put(sql, entry)
+
+
+def _log_count(sql: Sql, entry: Entry, lesson: Record, known: Counter[str]) -> bool:
+    """Make a count event of whatever the lesson has beyond `known`. False if there is nothing."""
+    now, old = counts_of(lesson), standing(entry)
+    counts = {n: now[n] - known[n] for n in {*now, *known} if now[n] != max(0, known[n])}
+    values = lesson.confidence, lesson.last_used or ""
+    version = max(old[:3], entry.version[:3])
+    if not counts and (*version, *values) == (*old[:3], old.confidence, old.last_used):
+        return False
+    new = Standing(*version, after(old.moment), *values)
+    add(entry, counts, new)
+    data = {"counts": dict(sorted(counts.items())), "standing": new}
+    ledger.put(sql, Entry(uuid.uuid4().hex[:20], "count", entry.key, data=data))
+    return True
+
+
+def _adopt_merged(sql: Sql, lesson: Record, key: str) -> None:
+    """Name this lesson as the heir of those in its history that have none yet."""
+    for merged_id in lesson.merged_ids:
+        merged = ledger.get(sql, ledger.key_of("lesson", merged_id))
+        if merged is None or merged.heir:
+            continue
+        is_gone = not sql.value("SELECT 1 FROM patterns WHERE id = ?", merged_id)
+        if merged.version.is_retirement or (merged.id and is_gone):
+            ledger.advance(merged, merged.version.retired(key))
+            ledger.put(sql, merged)

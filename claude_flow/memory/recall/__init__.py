@@ -1,0 +1,1 @@
+"""What a task brings back from the memory, and how the model is shown it."""

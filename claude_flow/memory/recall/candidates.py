@@ -1,0 +1,101 @@
+"""Statements that find the records which a search should look at."""
+
+import json
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, get_args
+
+from claude_flow._text import folded
+from claude_flow.memory.patterns.record import Tier
+from claude_flow.memory.search import text
+from claude_flow.memory.sqlite.connection import Sql
+
+_JOINS = """CROSS JOIN patterns p ON p.id = l.id
+    CROSS JOIN cf_lessons_fts_content f ON f.id = l.doc"""
+_TIERS = json.dumps(get_args(Tier))
+_COLUMNS = "l.doc, l.id, f.c0, f.c1"
+
+Reach = Literal["own", "own and shared", "all"]
+"""Which domains count: the scope's own, also the records that have none, or every one."""
+_DOMAINS: dict[Reach, str] = {
+    "own": " AND l.domain IS ?2",
+    "own and shared": " AND (l.domain IS ?2 OR l.domain IS NULL)",
+    "all": "",
+}
+
+
+class Scope(NamedTuple):
+    tier: Tier
+    domain: str | None
+    min_confidence: float
+    reach: Reach = "own"
+
+    @property
+    def indexed(self) -> str:
+        """The test that needs only the index. A statement takes `values` first."""
+        return f"l.tier = ?1{_DOMAINS[self.reach]}"
+
+    @property
+    def where(self) -> str:
+        return f"{self.indexed} AND p.confidence >= ?3"
+
+    @property
+    def unindexed(self) -> str:
+        """The same for rows that were found another way. A plus sign keeps SQLite off the index."""
+        return self.where.replace("l.", "+l.")
+
+    @property
+    def values(self) -> tuple[object, ...]:
+        return self.tier, folded(self.domain), self.min_confidence
+
+
+class Candidate(NamedTuple):
+    """A record as the index holds it: its keywords, joined by spaces. A higher `doc` is newer."""
+
+    doc: int
+    id: str
+    subject: str
+    content: str
+
+    @property
+    def subject_stems(self) -> set[str]:
+        return set(map(text.stem, self.subject.split()))
+
+    @property
+    def content_stems(self) -> set[str]:
+        return set(map(text.stem, self.content.split()))
+
+
+def tiers_in_use(sql: Sql) -> set[str]:
+    statement = """SELECT value FROM json_each(?)
+        WHERE EXISTS (SELECT 1 FROM cf_lessons WHERE tier = value)"""
+    return {tier for (tier,) in sql(statement, _TIERS)}
+
+
+def count(sql: Sql, scope: Scope, most: int) -> int:
+    statement = f"SELECT count(*) FROM (SELECT 1 FROM cf_lessons l WHERE {scope.indexed} LIMIT ?4)"
+    return int(sql.value(statement, *scope.values, most))
+
+
+def all_in(sql: Sql, scope: Scope) -> list[Candidate]:
+    rows = sql(f"SELECT {_COLUMNS} FROM cf_lessons l {_JOINS} WHERE {scope.where}", *scope.values)
+    return list(map(Candidate._make, rows))
+
+
+def matching(sql: Sql, scope: Scope, expression: str, limit: int) -> list[Candidate]:
+    """Those that BM25 ranks highest, the newest first among equals."""
+    ranked = """SELECT rowid AS doc FROM cf_lessons_fts WHERE cf_lessons_fts MATCH ?4
+        ORDER BY bm25(cf_lessons_fts, 3, 1), rowid DESC LIMIT ?6"""
+    statement = f"""WITH ranked AS ({ranked})
+        SELECT {_COLUMNS} FROM ranked CROSS JOIN cf_lessons l {_JOINS}
+        WHERE l.doc = ranked.doc AND {scope.unindexed} LIMIT ?5"""
+    for depth in (2 * limit, -1):  # Sorting only the top is quicker, and is usually enough.
+        rows = sql(statement, *scope.values, expression, limit, depth).fetchall()
+        if len(rows) == limit:
+            break
+    return list(map(Candidate._make, rows))
+
+
+def among(sql: Sql, scope: Scope, ids: Sequence[str]) -> list[Candidate]:
+    statement = f"""SELECT {_COLUMNS} FROM json_each(?4) wanted CROSS JOIN cf_lessons l {_JOINS}
+        WHERE l.id = wanted.value AND {scope.unindexed}"""
+    return list(map(Candidate._make, sql(statement, *scope.values, json.dumps(ids))))

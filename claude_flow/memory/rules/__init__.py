@@ -1,0 +1,1 @@
+"""A rule: an instruction, and the checks that enforce it."""

@@ -1,0 +1,264 @@
+"""A rule's patterns against an answer, or against what was added to a file."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import PurePosixPath
+from typing import NamedTuple
+
+import regex
+from pathspec import GitIgnoreSpec
+
+from claude_flow._files import decode
+from claude_flow._text import headline
+from claude_flow.errors import AgentError, InvalidInputError
+from claude_flow.views import Memory
+
+_SECONDS, _CHARACTERS_A_SECOND, _PROBE_SECONDS = 1, 1_000_000, 0.25
+_LARGEST_REPEATS = 100_000
+_MOST_BREACHES = 20
+_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})[ \t]*([\w+#-]*)[^`]*")
+_CODE_LIKE = re.compile(r"[(){}\[\]<>=*_;\\]|^[A-Z ]{3,}$")
+_SENTENCE = re.compile(r"\A(?! {4}|\t)[^=]*?\b[A-Za-z']+,? [a-z']+,? [a-z']+\b")
+_LANGUAGES = {
+    "python": "py",
+    "python3": "py",
+    "javascript": "js",
+    "typescript": "ts",
+    "rust": "rs",
+    "ruby": "rb",
+    "bash": "sh",
+    "shell": "sh",
+    "golang": "go",
+    "kotlin": "kt",
+    "csharp": "cs",
+    "c++": "cpp",
+    "markdown": "md",
+    "yml": "yaml",
+}
+
+
+class Breach(NamedTuple):
+    rule: Memory
+    what: str
+    """The offending line, or what is missing."""
+    file: str = ""
+    line: int = 0
+    is_by_command: bool = False
+
+    @property
+    def place(self) -> str:
+        if self.file:
+            return f"{self.file}:{self.line or 1}"
+        return f"line {self.line} of the answer" if self.line else "the answer"
+
+
+@dataclass
+class Change:
+    """A file's text, and the lines that it had before."""
+
+    name: str
+    text: str
+    before: Counter[str]
+
+    @cached_property
+    def lines(self) -> list[str]:
+        return self.text.split("\n")
+
+    @cached_property
+    def added(self) -> set[int]:
+        """The numbers of its new lines. One that has only moved, or been indented, is not new."""
+        old, added = Counter(self.before), set()
+        for number, line in enumerate(map(str.strip, self.lines), 1):
+            old[line] -= 1
+            if old[line] < 0:
+                added.add(number)
+        return added
+
+
+def changes(versions: Iterable[tuple[str, bytes | None, bytes | None]]) -> list[Change]:
+    """From each file's name, and its bytes before and after. None is for no file."""
+
+    def text(data: bytes | None) -> str:
+        return decode(data or b"", "replace").replace("\r\n", "\n")
+
+    def lines(data: bytes | None) -> Counter[str]:
+        return Counter(map(str.strip, text(data).split("\n")))
+
+    files = list(versions)
+    # A new file may be one that was moved.
+    deleted = sum((lines(before) for _, before, after in files if after is None), Counter[str]())
+    return [
+        Change(name, text(after), deleted if before is None else lines(before))
+        for name, before, after in files
+        if after is not None
+    ]
+
+
+class Answer:
+    """An answer's lines, and which of them are code."""
+
+    def __init__(self, text: str, *, is_json: bool = False) -> None:
+        self.text = text.replace("\r\n", "\n")
+        if is_json:  # Its strings too, since escapes would hide them from a pattern.
+            self.text = "\n".join([self.text, *_strings(json.loads(text))])
+        self.lines = self.text.split("\n")
+        self.languages: dict[int, str] = {}
+        """For each line in a fenced block, by its number, the block's language if it names one."""
+        fence, language = "", ""
+        for number, line in enumerate(self.lines, 1):
+            found = _FENCE.fullmatch(line)
+            if found and not fence:
+                fence, language = found[1], found[2].lower()
+            elif found and found[1].startswith(fence) and not found[2]:
+                fence = ""
+            elif fence:
+                self.languages[number] = _LANGUAGES.get(language, language)
+
+    def counts(self, rule: Memory, number: int, matched: str) -> bool:
+        """Beside fenced code, a sentence that only mentions code is neither wrong nor right."""
+        if number in self.languages:
+            return _is_about(rule, self.languages[number])
+        if not self.languages:
+            return True
+        line = self.lines[number - 1]
+        is_quoted = any(matched.strip() in span for span in line.split("`")[1::2])
+        is_code = rule.paths or _CODE_LIKE.search(matched)
+        return not (is_quoted or (is_code and _SENTENCE.match(line)))
+
+
+def in_answer(rule: Memory, answer: Answer) -> list[Breach]:
+    """Raises `AgentError` if a pattern runs out of time, as `in_change` does."""
+    breaches = []
+    for first, _, matched in _matches(rule, rule.forbid, answer.text):
+        if answer.counts(rule, first, matched):
+            breaches.append(Breach(rule, headline(answer.lines[first - 1], 200), line=first))
+            break
+    # A rule about some files requires nothing of an answer that holds no such code.
+    if rule.require and (
+        not rule.paths or any(_is_about(rule, each) for each in {*answer.languages.values()})
+    ):
+        found = _matches(rule, rule.require, answer.text)
+        if not any(answer.counts(rule, first, matched) for first, _, matched in found):
+            breaches.append(Breach(rule, f"nothing matches {rule.require}"))
+    return breaches
+
+
+def in_change(rule: Memory, change: Change) -> list[Breach]:
+    if not covers(rule, change.name) or "\0" in change.text:
+        return []
+    breaches = dict[int, Breach]()
+    for first, last, _ in _matches(rule, rule.forbid, change.text):
+        if not change.added.isdisjoint(range(first, last + 1)):
+            breaches[first] = Breach(
+                rule, headline(change.lines[first - 1], 200), change.name, first
+            )
+        if len(breaches) == _MOST_BREACHES:
+            break
+    if rule.require and not any(_matches(rule, rule.require, change.text)):
+        breaches[0] = Breach(rule, f"nothing matches {rule.require}", change.name)
+    return list(breaches.values())
+
+
+def covers(rule: Memory, name: str) -> bool:
+    return not rule.paths or _globs(rule.paths).match_file(name)
+
+
+def validate(rule: Memory) -> None:
+    """Raises `InvalidInputError` for a bad pattern, or one that its examples refute."""
+    for name, pattern in (("forbid", rule.forbid), ("require", rule.require)):
+        if pattern and (problem := _problem_with(pattern)):
+            raise InvalidInputError(f"{name}: {problem}.")
+    try:
+        _globs(rule.paths)
+    except ValueError as error:
+        raise InvalidInputError(f"paths: {error}.") from None
+    if not (rule.forbid or rule.require):
+        return
+    anywhere = rule.model_copy(update={"paths": ()})
+    for example in rule.right:
+        if in_answer(anywhere, Answer(example)):
+            raise InvalidInputError(f"right: the check fails this example: {headline(example)}")
+    for example in () if rule.check else rule.wrong:
+        if not in_answer(anywhere, Answer(example)):
+            raise InvalidInputError(f"wrong: the check passes this example: {headline(example)}")
+
+
+def _problem_with(pattern: str) -> str | None:
+    repeats = 1
+    for number in re.findall(r"\{(\d{1,18})[,}]", pattern):
+        repeats *= max(int(number), 1)
+    if repeats > _LARGEST_REPEATS:  # The library writes each repeat out as it compiles.
+        return f"its counted repeats come to over {_LARGEST_REPEATS:,}"
+    try:
+        compiled = _compiled(pattern)
+        if all(compiled.search(text) for text in ("", "x", "x = 1\ny")):
+            return "it matches every text"
+        if re.search(r"[)][*+{]", pattern):  # Only a repeated group can take exponential time.
+            for character in dict.fromkeys([*re.findall(r"(?<!\\)\w", pattern)[:3], *"a1 "]):
+                compiled.search(f"{character * 60}\0", timeout=_PROBE_SECONDS)
+    except (regex.error, RecursionError, ValueError) as error:
+        return f"it is not a regular expression ({error})"
+    except TimeoutError:
+        return "it takes too long on some texts. Repeat no group that can match in several ways"
+    return None
+
+
+def _matches(rule: Memory, pattern: str | None, text: str) -> Iterator[tuple[int, int, str]]:
+    """The first and the last line of each match, and its text."""
+    if not pattern:
+        return
+    number, counted = 1, 0
+    try:
+        seconds = _SECONDS + len(text) / _CHARACTERS_A_SECOND
+        for found in _compiled(pattern).finditer(text, timeout=seconds, concurrent=False):
+            number, counted = number + text.count("\n", counted, found.start()), found.start()
+            yield number, number + found[0].rstrip("\n").count("\n"), found[0]
+    except (TimeoutError, regex.error) as error:
+        message = f"The pattern of rule {rule.id} could not be applied: {error}."
+        raise AgentError(message, "verifier_error") from None
+
+
+@lru_cache(maxsize=4096)
+def _compiled(pattern: str) -> regex.Pattern[str]:
+    return regex.compile(pattern, regex.MULTILINE)
+
+
+@lru_cache(maxsize=1024)
+def _globs(paths: tuple[str, ...]) -> GitIgnoreSpec:
+    return GitIgnoreSpec.from_lines(
+        each.removeprefix("./") for path in paths for each in _expanded(path)
+    )
+
+
+def _expanded(glob: str) -> list[str]:
+    """`*.{ts,tsx}` as two globs, as Claude Code reads it."""
+    if not (found := re.search(r"\{([^{}]*,[^{}]*)\}", glob)):
+        return [glob]
+    if glob.count(",") > 16 and glob.count("{") > 2:
+        raise ValueError(f"{glob} has too many alternatives")
+    start, end = glob[: found.start()], glob[found.end() :]
+    return [each for part in found[1].split(",") for each in _expanded(start + part + end)]
+
+
+def _is_about(rule: Memory, language: str) -> bool:
+    """Whether a block in this language could be one of the rule's files."""
+    endings = {PurePosixPath(each).suffix[1:] for path in rule.paths for each in _expanded(path)}
+    known = {_LANGUAGES.get(each, each).removesuffix("x") for each in endings}
+    is_open = not known or any(not each.isalnum() for each in known)
+    return is_open or not language or language.removesuffix("x") in known
+
+
+def _strings(value: object) -> Iterator[str]:
+    waiting = [value]
+    while waiting:
+        match waiting.pop():
+            case str(text):
+                yield text
+            case dict(fields):
+                waiting += reversed(fields.values())
+            case list(items):
+                waiting += reversed(items)

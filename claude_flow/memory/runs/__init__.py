@@ -1,0 +1,1 @@
+"""The record of a run, with every verdict on it."""

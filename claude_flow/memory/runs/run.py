@@ -1,0 +1,145 @@
+"""The run record. What it amounts to is worked out from its verdicts, of which none is lost."""
+
+import re
+from typing import Literal
+
+from pydantic import Field
+
+from claude_flow._model import Model
+from claude_flow.memory.formats.digests import digest, tokens
+from claude_flow.memory.versions.version import strength
+from claude_flow.views import Evidence, Outcome, RunRecord, Verdict
+
+MAX_ADVICE = MAX_CORRECTIONS = 3
+RuleOutcome = Literal["kept", "repaired", "broken"]
+
+_MOST_VERDICTS = 30
+
+
+class Advice(Model):
+    """A general lesson that a model drew from a run."""
+
+    title: str = Field(pattern=r"\S")
+    content: str = Field(pattern=r"\S")
+
+
+class Run(Model):
+    """Its JSON is stored, so a field may be added, but is changed only with a migration."""
+
+    task_id: str
+    agent: str
+    task: str
+    material: str = ""
+    domain: str | None = None
+    at: int = 0
+    """When it was recorded, in milliseconds. This tells apart two runs with one id."""
+    variant: str = ""
+    """Tells apart tasks that read the same once scrubbed."""
+
+    answer: str = ""
+    is_cut: bool = False
+    """Only a part of the task or the material is kept."""
+    is_masked: bool = False
+    is_change: bool = False
+    success: bool
+    """By the latest verdict, or with none by how the run ended."""
+    error: str | None = None
+    error_kind: str | None = None
+    verdicts: list[Verdict] = Field(default_factory=list)
+    advice: list[Advice] = Field(default_factory=list)
+
+    teaches: bool = True
+    """False when the run says nothing about the task, or learning was off."""
+    awaits_verdict: bool = False
+    """It would have taught, but learning was from checked or corrected runs only."""
+    used: list[str] = Field(default_factory=list)
+    """The ids of the lessons and rules that reached the prompt."""
+    rules: list[str] = Field(default_factory=list)
+    """Those of the rules alone."""
+    enforced: dict[str, RuleOutcome] = Field(default_factory=dict)
+    """How each rule with a check fared, by its `rules.rule.edition`."""
+    credit: bool | None = None
+    """Whether what was used helped, if that is known."""
+    confidence_changes: dict[str, float] = Field(default_factory=dict, alias="moves")
+    """What `credit` did to each record, so that feedback can undo it."""
+
+    verbatim: bool = False
+    provider: str = ""
+    model: str = ""
+    tokens: int | None = None
+    cost: float | None = None
+    duration: int = 0
+
+    @property
+    def evidence(self) -> Evidence:
+        return max((each.by for each in self.verdicts), key=strength, default="unchecked")
+
+    @property
+    def outcome(self) -> Outcome:
+        return "success" if self.success else "failure"
+
+    @property
+    def confidence(self) -> float:
+        """Where a lesson from this run starts."""
+        return 0.7 if self.success else 0.5
+
+    @property
+    def standing(self) -> list[Verdict]:
+        """The verdicts, less the rejections of the last answer that a later verdict overruled."""
+        accepted = max((at for at, each in enumerate(self.verdicts) if each.passed), default=0)
+        return [
+            each
+            for at, each in enumerate(self.verdicts)
+            if each.passed or each.is_earlier or at >= accepted
+        ]
+
+    @property
+    def corrections(self) -> list[Verdict]:
+        by_words = {each.feedback: each for each in self.standing if each.feedback}
+        return list(by_words.values())[-MAX_CORRECTIONS:]
+
+    @property
+    def taught_answer(self) -> Verdict | None:
+        """The verdict in which a person gave the right answer."""
+        return next((each for each in reversed(self.standing) if each.right_answer), None)
+
+    @property
+    def right_answer(self) -> str | None:
+        return taught.right_answer if (taught := self.taught_answer) else None
+
+    @property
+    def first_attempt_right(self) -> bool | None:
+        """None until a check or a person has judged."""
+        if self.evidence == "unchecked":
+            return None
+        return self.success and not any(each.is_earlier for each in self.verdicts)
+
+    def judge(self, verdict: Verdict) -> None:
+        """Add a verdict on the last answer. Saying the same twice counts once."""
+        if verdict not in self.standing or verdict.passed != self.success:
+            self.verdicts = [*self.verdicts, verdict][-_MOST_VERDICTS:]
+        self.success = verdict.passed
+
+    def key(self, slot: int = 0) -> str:
+        """The same for every stored run of a task with its material, in a domain."""
+        words = [self.domain or "", str(slot), self.variant, *tokens(self.task)]
+        return digest(" ".join(words + ([digest(self.material)] if self.material else [])))
+
+    def to_record(self, created_at: str) -> RunRecord:
+        derived = {
+            "task_id": given_id(self.task_id),
+            "evidence": self.evidence,
+            "right_answer": self.right_answer,
+            "corrections": [each.feedback for each in self.corrections],
+            "created_at": created_at,
+        }
+        return RunRecord.model_validate(vars(self) | derived)
+
+
+def distinct_id(task_id: str, at: int) -> str:
+    """What a run is stored under when another has its id."""
+    return f"{given_id(task_id)}~{at:013}"
+
+
+def given_id(stored_id: str) -> str:
+    return re.sub(r"~\d{13}$", "", stored_id)

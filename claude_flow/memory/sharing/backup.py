@@ -1,0 +1,166 @@
+"""Copying a whole database out and back in, with SQLite's backup API, while others use it."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from claude_flow._files import drafting, is_writable
+from claude_flow.errors import InvalidInputError, StoreError
+from claude_flow.memory.formats.common import create_ledger
+from claude_flow.memory.sharing import joining
+from claude_flow.memory.sqlite.connection import WAIT_SECONDS, Sql, connect, connect_read_only
+from claude_flow.memory.sqlite.database import Database
+from claude_flow.memory.sqlite.failures import damage, is_damage
+from claude_flow.memory.sqlite.schema import Schema
+from claude_flow.memory.sqlite.side_files import LOG_SUFFIXES, beside
+
+_MARK = "cf_backup"  # An empty table, by which a later backup knows that it may replace this one.
+_KEPT = ".before-restore-"
+
+
+def backup(database: Database, target: Path, *, force: bool) -> None:
+    if not database.exists():
+        raise InvalidInputError(f"There is no memory database at {database.path}.")
+    _check_target(target, database.path, force=force)
+    try:
+        with drafting(target) as draft, database.connection() as source:
+            _copy_out(source, draft)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {target}: {error.strerror}.") from error
+
+
+def restore(database: Database, file: Path, *schemas: Schema) -> Path | None:
+    """Returns where the replaced memory was kept, if there was one."""
+    if file.resolve() == database.path.resolve():
+        raise InvalidInputError(f"{file} is the database itself. Restore from a backup of it.")
+    had_a_file = database.path.is_file()
+    if had_a_file and not is_writable(database.path):
+        raise StoreError(f"The memory database {database.path} is read-only.")
+    kept = beside(database.path, f"{_KEPT}{datetime.now(UTC):%Y%m%d-%H%M%S-%f}")
+    with opened(file, *schemas) as copy, copy.connection() as source, database.exclusive():
+        _keep_teams(database, Sql(source))
+        if had_a_file:
+            _keep(database, kept)
+        # Again, because it creates the file if a damaged one has been moved aside.
+        with database.exclusive(), database.connection() as target:
+            target.execute("PRAGMA journal_mode = WAL").fetchall()
+            _copy(source, target)
+    return kept if had_a_file else None
+
+
+@contextmanager
+def opened(file: Path, *schemas: Schema) -> Iterator[Database]:
+    """A scratch copy of a backup. Raises unless it is a whole memory that this release reads."""
+    with closing(sqlite3.connect("", isolation_level=None)) as copy:
+        with closing(_checked(file, schemas)) as source:
+            _copy(source, copy)
+        copy.execute(f"DROP TABLE IF EXISTS {_MARK}")
+        yield Database(copy)
+
+
+def _keep_teams(database: Database, restored: Sql) -> None:
+    """A restore neither joins a team nor leaves one. A damaged file takes its backup's word."""
+    try:
+        teams = joining.teams(database)
+    except StoreError:
+        return
+    if not teams and not restored.value("SELECT 1 FROM sqlite_master WHERE name = 'cf_servers'"):
+        return
+    create_ledger(restored)
+    names = json.dumps(sorted(teams))
+    restored("DELETE FROM cf_servers WHERE name NOT IN (SELECT value FROM json_each(?))", names)
+    restored("INSERT OR IGNORE INTO cf_servers (name) SELECT value FROM json_each(?)", names)
+
+
+def kept_copies(database: Path) -> list[Path]:
+    """What earlier restores replaced."""
+    folder, name = database.resolve().parent, database.resolve().name
+    return sorted(each for each in folder.iterdir() if each.name.startswith(name + _KEPT))
+
+
+@contextmanager
+def trying(database: Database, *, dry_run: bool) -> Iterator[Database]:
+    """The database or, for a dry run, a copy, which SQLite keeps in a file that has no name."""
+    if not dry_run:
+        yield database
+        return
+    with closing(sqlite3.connect("", isolation_level=None)) as copy:
+        with database.connection() as source:
+            _copy(source, copy)
+        yield Database(copy)
+
+
+def _check_target(target: Path, database: Path, *, force: bool) -> None:
+    if target.resolve() in {beside(database, end) for end in ("", "-lock", *LOG_SUFFIXES)}:
+        raise InvalidInputError(f"{target} is the database itself. Back up to another file.")
+    if str(target) == "-" or (target.exists() and not target.is_file()):
+        raise InvalidInputError(f"{target} is not a regular file. Back up to one.")
+    if beside(target, "-wal").exists():
+        raise InvalidInputError(f"{target} is a database in use. Back up to another file.")
+    if target.is_file() and target.stat().st_size and not (force or _is_backup(target)):
+        raise InvalidInputError(
+            f"{target} is not an earlier backup. Back up to another file, or pass --force."
+        )
+
+
+def _is_backup(file: Path) -> bool:
+    """One that has since been written to as a memory has a lock file."""
+    with suppress(sqlite3.Error), closing(connect_read_only(file)) as connection:
+        is_marked = Sql(connection).value("SELECT 1 FROM sqlite_master WHERE name = ?", _MARK)
+        return bool(is_marked) and not beside(file, "-lock").exists()
+    return False
+
+
+def _checked(file: Path, schemas: tuple[Schema, ...]) -> sqlite3.Connection:
+    """The backup, open, if it is a whole memory that this release can read."""
+    if not file.is_file():
+        raise InvalidInputError(f"There is no file {file}. Nothing was restored.")
+    try:
+        source = connect_read_only(file)
+        sql = Sql(source)
+        if (verdict := sql.value("PRAGMA integrity_check(1)")) != "ok":
+            raise sqlite3.DatabaseError(f"it is damaged ({verdict.splitlines()[-1]})")
+        formats = [schema.version(sql) for schema in schemas]
+        if not (any(formats) or sql("PRAGMA table_info(pattern_embeddings)").fetchall()):
+            raise sqlite3.DatabaseError("it holds no lessons or notes")
+    except sqlite3.Error as error:
+        cause = "it is damaged, or is not a SQLite database" if is_damage(error) else error
+        raise InvalidInputError(f"Cannot use {file}: {cause}. Nothing was restored.") from None
+    return source
+
+
+def _keep(database: Database, kept: Path) -> None:
+    """A file that SQLite cannot copy is moved there instead, as it is."""
+    try:
+        with drafting(kept) as draft, database.connection() as source:
+            _copy_out(source, draft)
+    except StoreError as error:
+        if not (isinstance(error.__cause__, sqlite3.Error) and is_damage(error.__cause__)):
+            raise
+        database.close()
+        for suffix in (*LOG_SUFFIXES, ""):
+            if (file := beside(database.path, suffix)).exists():
+                file.replace(f"{kept}{suffix}")
+
+
+def _copy_out(source: sqlite3.Connection, file: Path) -> None:
+    with closing(connect(file)) as copy:
+        _copy(source, copy)
+        copy.execute(f"CREATE TABLE IF NOT EXISTS {_MARK} (unused)")
+        if (verdict := Sql(copy).value("PRAGMA quick_check(1)")) != "ok":
+            raise damage(verdict)
+
+
+def _copy(source: sqlite3.Connection, target: sqlite3.Connection) -> None:
+    """In one step, and so from one moment and in one transaction."""
+    until = time.monotonic() + WAIT_SECONDS
+
+    def give_up_if_locked(status: int, remaining: int, total: int) -> None:
+        if status != sqlite3.SQLITE_DONE and time.monotonic() > until:
+            raise TimeoutError
+
+    source.backup(target, progress=give_up_if_locked)

@@ -1,0 +1,224 @@
+"""A change as one JSON object: writing it from the ledger, and checking one that has come."""
+
+import json
+import re
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, PlainValidator, StrictBool
+
+from claude_flow._model import Model, checked
+from claude_flow.memory import limits
+from claude_flow.memory.formats.prose import typed_lesson, typed_run
+from claude_flow.memory.notes.board import checked_note
+from claude_flow.memory.patterns import tally
+from claude_flow.memory.records import AnyRecord, from_data
+from claude_flow.memory.scrub import scrub
+from claude_flow.memory.sharing import records
+from claude_flow.memory.versions.ledger import Entry, RecordKind
+from claude_flow.memory.versions.version import Version
+
+FORMAT = 2
+"""Of exports, and of most events on a server."""
+NEWEST_EVENT_FORMAT = 3
+"""That of an erasure with a time. A release that ignored it would erase later records too."""
+
+_MOST_JSON_BYTES = 16 * 2**20
+_NOTE_FIELDS = ("agent_id", "content", "type", "key", "metadata", "domain")
+
+
+def _moment(value: str) -> str:
+    """Dates are sorted as text. Other programs' rows may hold an epoch, or nothing."""
+    if not re.match(r"\d{4}-\d\d-\d\d|\d{10,}$|None$", value):
+        raise ValueError("must be a date such as 2031-04-09T12:30:00")
+    return value
+
+
+def _of_a_record(version: Version) -> Version:
+    if version.is_deletion:
+        raise ValueError("is that of a deletion")
+    return version
+
+
+def _of_a_deletion(version: Version) -> Version:
+    if not version.is_deletion:
+        raise ValueError("is not that of a deletion")
+    return version
+
+
+_Moment = Annotated[str, AfterValidator(_moment)]
+_Name = Annotated[str, Field(min_length=1, max_length=limits.MAX_NAME_BYTES)]
+_Whole = Annotated[int, Field(gt=-(2**62), lt=2**62)]
+_Fraction = Annotated[float, Field(strict=True, ge=0, le=1)]
+_Counts = dict[Annotated[str, Field(pattern="^(used|runs|helped|misled)$")], _Whole]
+_AnyVersion = Annotated[Version, PlainValidator(lambda written: Version.parse(str(written)))]
+_Version = Annotated[_AnyVersion, AfterValidator(_of_a_record)]
+_Cell = str | _Whole | float | None
+
+
+class LessonLine(Model):
+    id: _Name
+    data: Any
+    confidence: _Fraction
+    usage_count: int = Field(ge=0, lt=2**62)
+    created_at: _Moment
+    last_used: str | None = None
+    version: _Version | None = None
+    """Exports of format 1 have none of the fields from here on."""
+    counted: _Counts = Field(default_factory=dict)
+    """The part of its counts that other lines bring."""
+    standing: tuple[_Whole, _Whole, _Whole, _Whole] | None = None
+
+    @property
+    def lesson(self) -> AnyRecord:
+        columns = ("id", "confidence", "usage_count", "created_at", "last_used")
+        return from_data(self.data, {name: getattr(self, name) for name in columns})
+
+
+class NoteLine(Model):
+    uid: _Name
+    agent_id: str
+    type: str
+    key: str | None = None
+    content: str
+    metadata: Any = None
+    domain: str | None = None
+    created_at: _Moment
+    written_at: str | None = None
+    verbatim: StrictBool = False
+    version: _Version | None = None
+
+
+class RunLine(Model):
+    task_id: _Name
+    agent_id: str
+    query: str
+    trajectory: Any
+    started_at: _Cell = None
+    ended_at: _Cell = None
+    judge_label: _Cell = None
+    judge_conf: _Cell = None
+    judge_reasons: _Cell = None
+    matts_run_id: _Cell = None
+    created_at: str | _Whole
+    version: _Version
+
+
+class CountLine(Model):
+    id: _Name
+    record: _Name
+    counts: _Counts
+    standing: tuple[_Whole, _Whole, _Whole, _Whole, _Fraction, str]
+
+
+class DeletionLine(Model):
+    of: RecordKind
+    record: _Name
+    version: Annotated[_AnyVersion, AfterValidator(_of_a_deletion)]
+    scope: _Name | None = None
+    task_key: _Name | None = None
+    base: _Counts = Field(default_factory=dict)
+
+
+class ErasureLine(Model):
+    """The fields of an erasure's `Fingerprint`."""
+
+    id: _Name
+    salt: _Name
+    length: int = Field(ge=1, lt=2**31)
+    total: _Whole
+    digest: _Name
+    at: _Whole | None = None
+    """It covers the records that existed at this moment."""
+
+
+class LinkLine(Model):
+    source: str
+    target: str
+    relation: str
+    weight: float = 1
+
+
+Line = LessonLine | NoteLine | RunLine | CountLine | DeletionLine | ErasureLine | LinkLine
+_SHAPES: dict[str, type[Line]] = {
+    "lesson": LessonLine,
+    "note": NoteLine,
+    "run": RunLine,
+    "count": CountLine,
+    "deletion": DeletionLine,
+    "erasure": ErasureLine,
+    "link": LinkLine,
+}
+
+
+def write(entry: Entry, record: dict[str, Any] | None) -> dict[str, Any] | None:
+    """None for an entry that has nothing to tell, such as that of a lesson yet to arrive."""
+    if entry.kind == "count":
+        return {"kind": "count", "id": entry.key, "record": entry.id, **entry.data}
+    if entry.kind == "erasure":
+        when = {"at": entry.data["at"]} if "at" in entry.data else {}
+        return {"kind": "erasure", "id": entry.key, **entry.data["fingerprint"], **when}
+    if entry.version.is_deletion:
+        known = {"scope": entry.scope, "task_key": entry.task_key, "base": _base(entry)}
+        line = {"of": entry.kind, "record": entry.key, "version": str(entry.version)}
+        return {"kind": "deletion", **line, **{name: v for name, v in known.items() if v}}
+    if record is None:
+        return None
+    line = {"kind": entry.kind, **record, "version": str(entry.version)}
+    if entry.kind != "lesson":
+        return line
+    counted = tally.counts_of(LessonLine.model_construct(**record).lesson)
+    counted.subtract(_base(entry))
+    more = {name: number for name, number in sorted(counted.items()) if number}
+    return line | {"counted": more, "standing": tally.standing(entry)[:4]}
+
+
+def fit_to_leave(entry: Entry, record: dict[str, Any]) -> dict[str, Any] | None:
+    """Scrubbed again, since other programs write here too. None if it was stored unscrubbed."""
+    if records.is_verbatim(record) or scrub(entry.id or "") != entry.id:
+        return None
+    return record | cleaned(entry.kind, record, scrubbing=True)
+
+
+def parse(line: object, *, scrubbing: bool) -> Line:
+    """Raises `ValueError` for anything that could not be stored."""
+    if not isinstance(line, dict) or not (shape := _SHAPES.get(str(line.get("kind")))):
+        raise ValueError(f"`kind` must be one of {', '.join(_SHAPES)}.")
+    parsed = checked(shape, line)
+    if isinstance(parsed, LessonLine) and isinstance(parsed.data, dict):
+        parsed.data = typed_lesson(parsed.data)
+    elif isinstance(parsed, RunLine) and isinstance(parsed.trajectory, dict):
+        parsed.trajectory = typed_run(parsed.trajectory)
+    for name, value in cleaned(line["kind"], vars(parsed), scrubbing=scrubbing).items():
+        setattr(parsed, name, value)
+    # Fails on a lone surrogate. The fields that are stored as JSON can hold one, escaped.
+    columns = [value for name, value in vars(parsed).items() if name not in ("data", "trajectory")]
+    json.dumps(columns, ensure_ascii=False).encode()
+    return parsed
+
+
+def cleaned(kind: str, record: dict[str, Any], *, scrubbing: bool) -> dict[str, Any]:
+    """The fields of a record that hold its text, within the limits and scrubbed."""
+    scrubbing = scrubbing and not records.is_verbatim(record)
+
+    def clean(name: str) -> object:
+        if isinstance(value := record[name], str):
+            return scrub(value) if scrubbing else value
+        return limits.json_object(name, value, scrubbing=scrubbing, limit=_MOST_JSON_BYTES)
+
+    if kind == "lesson":
+        return {
+            "data": limits.json_object(
+                "data", record["data"], scrubbing=scrubbing, limit=_MOST_JSON_BYTES
+            )
+        }
+    if kind == "run":
+        reasons = ["judge_reasons"] if isinstance(record["judge_reasons"], str) else []
+        return {name: clean(name) for name in ("agent_id", "query", "trajectory", *reasons)}
+    if kind == "note":
+        note = checked_note(*(record[name] for name in _NOTE_FIELDS), scrubbing=scrubbing)
+        return {name: note[name] for name in _NOTE_FIELDS}
+    return {}
+
+
+def _base(entry: Entry) -> dict[str, int]:
+    return dict(sorted(entry.data.get("base", {}).items()))

@@ -1,0 +1,46 @@
+"""How far this file has got with a server: its row in `cf_servers`."""
+
+from typing import Literal, NamedTuple
+
+from claude_flow.memory.sharing import lines
+from claude_flow.memory.sqlite.connection import Sql
+
+Cursor = Literal["pulled", "pushed", "pushed_unscrubbed"]
+
+
+class Progress(NamedTuple):
+    id: int
+    pulled: int
+    """The last of the server's events that has been taken in."""
+    pushed: int
+    """The last ledger entry that has been sent, leaving out unscrubbed records."""
+    pushed_unscrubbed: int
+    anchor: int
+    nonce: str
+
+
+def load(sql: Sql, name: str) -> Progress | None:
+    """A row from a release that read fewer events does not count, so those are read again."""
+    statement = (
+        f"SELECT {', '.join(Progress._fields)} FROM cf_servers WHERE name = ? AND format = ?"
+    )
+    row = sql(statement, name, lines.NEWEST_EVENT_FORMAT).fetchone()
+    return Progress(*row) if row else None
+
+
+def start(sql: Sql, name: str) -> Progress:
+    """From the beginning, under a new id: nothing in the ledger counts as being there already."""
+    new_id = sql(
+        "REPLACE INTO cf_servers (name, format) VALUES (?, ?)", name, lines.NEWEST_EVENT_FORMAT
+    ).lastrowid
+    return Progress(new_id or 0, 0, 0, 0, 0, "")
+
+
+def advance(sql: Sql, server_id: int, cursor: Cursor, seq: int) -> None:
+    """Never backwards, as other processes sync the same file."""
+    sql(f"UPDATE cf_servers SET {cursor} = max({cursor}, ?) WHERE id = ?", seq, server_id)
+
+
+def anchor_at(sql: Sql, server_id: int, seq: int, nonce: str) -> None:
+    statement = "UPDATE cf_servers SET anchor = ?1, nonce = ?2 WHERE id = ?3 AND anchor < ?1"
+    sql(statement, seq, nonce, server_id)

@@ -1,0 +1,1 @@
+"""What changes lessons and rules together: learning, credit, curation and consolidation."""

@@ -1,0 +1,60 @@
+"""Moving a learned rule into the repository, where every agent and every reviewer sees it."""
+
+import logging
+from itertools import count
+from pathlib import Path
+
+from claude_flow.errors import InvalidInputError
+from claude_flow.memory.rules import files, matching, terms
+from claude_flow.memory.rules.rule import CHECK_FIELDS, Rule
+from claude_flow.memory.scrub import scrub
+from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.upkeep import curation
+from claude_flow.settings.location import project_root
+
+log = logging.getLogger("claude_flow")
+
+
+def publish(sql: Sql, record: Rule, folder: Path, database: Path) -> Path:
+    """The file is written first, so a failure can leave two copies, but never none."""
+    if not record.is_in_force:
+        raise InvalidInputError(
+            f"Rule {record.id} is not in force. Only one that is can be published."
+        )
+    if record.require and not record.paths:
+        raise InvalidInputError(
+            "Every changed file would have to match its `require`. Name its files first, with "
+            f"`claude-flow agent memory edit {record.id} --path GLOB`."
+        )
+    rule = terms.note_approval(record.to_memory(), database)
+    if any(scrub(str(rule[name])) != str(rule[name]) for name in ("content", *CHECK_FIELDS)):
+        raise InvalidInputError(
+            f"Rule {rule.id} holds a secret or personal data, so it was not published. If it may "
+            f"be committed, write it to {files.FOLDER} yourself."
+        )
+    # An example that scrubbing would change might no longer be one.
+    rule.wrong, rule.right = (
+        tuple(e for e in each if scrub(e) == e) for each in (rule.wrong, rule.right)
+    )
+    matching.validate(rule)
+    root = project_root(folder.absolute())
+    name, text = files.written(rule)
+    if not (root / files.FOLDER).resolve().is_relative_to(root.resolve()):
+        raise InvalidInputError(f"{root / files.FOLDER} is a link out of the project.")
+    names = (
+        root / files.FOLDER / name.replace(".md", f"-{n}.md" if n > 1 else ".md") for n in count(1)
+    )
+    path = next(each for each in names if not (each.exists() or each.is_symlink()))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, "utf-8")
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
+    if rule.check_approved:
+        terms.approve(rule, root)
+    if rule.domain or rule.agent:
+        log.warning(
+            "A rule file holds for the whole project, and no longer for one domain or agent."
+        )
+    curation.forget(sql, record, by_person=True)
+    return path

@@ -1,0 +1,95 @@
+"""Edits that people made apart, to different fields of one lesson. Both hold.
+
+The highest version still gives the record. But a person's edit leaves a stamp on each field that it
+changed, and the latest stamped value of a field is laid over whichever version wins.
+"""
+
+import json
+import re
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from claude_flow.memory.formats.digests import digest
+from claude_flow.memory.versions.version import Version, after
+
+STAMPS = "edits"
+"""In a lesson's data: `field moment digest` for each field that a person has edited."""
+CONFIDENCE = "chosen_confidence"
+
+_FIELDS = (
+    "content",
+    "title",
+    "task",
+    "domain",
+    "always",
+    "key",
+    "example",
+    "wording",
+    "forbid",
+    "require",
+    "check",
+    "paths",
+    "wrong",
+    "right",
+    "replaced_by",
+    "marks",
+    CONFIDENCE,
+)
+_STAMP = re.compile(rf"({'|'.join(_FIELDS)}) (\d{{1,16}}) (\w+)", re.ASCII)
+_Data = dict[str, Any]
+
+
+def stamps(before: _Data, data: _Data, version: Version, derived: set[str]) -> tuple[str, ...]:
+    """Those of `before`, whose version is `version`, with one for each field that `data` changes.
+
+    A `derived` value, such as a title made from a new task, yields to one that a person chose.
+    """
+    stamps = _moments(before, version)
+    now = after(max([version.edited, *(moment for moment, _ in stamps.values())]))
+    for name in _FIELDS:
+        if data.get(name) != before.get(name):
+            moment = stamps.get(name, (0,))[0] + 1 if name in derived else now
+            stamps[name] = moment, _digest(data, name)
+    return tuple(_written(stamps))
+
+
+def last_edited(edits: Sequence[str], names: Collection[str]) -> int:
+    """When a person last changed one of these fields, in milliseconds. 0 for never."""
+    found = filter(None, map(_STAMP.fullmatch, edits))
+    return max((int(each[2]) for each in found if each[1] in names), default=0)
+
+
+def overlaid(winner: _Data, version: Version, loser: _Data, lost: Version) -> tuple[_Data, Version]:
+    """The winner with the loser's later edits, and a version that every copy will give it too."""
+    ours, theirs = _moments(winner, version), _moments(loser, lost)
+    later = {name: each for name, each in theirs.items() if each > ours.get(name, (0, ""))}
+    if not later or version.life != lost.life:
+        return winner, version
+    stamps = ours | later
+    data = winner | {name: loser.get(name) for name in later} | {STAMPS: _written(stamps)}
+    if loser.get("verbatim") is True:
+        data["verbatim"] = True
+    # Above any digest, and higher with each further edit that is laid over it.
+    return data, version._replace(mark=f"z{sum(moment for moment, _ in stamps.values()):020}")
+
+
+def _moments(data: _Data, version: Version) -> dict[str, tuple[int, str]]:
+    """A value that has changed since its stamp, as by feedback, dates from its version."""
+    listed = data.get(STAMPS)
+    stamps = (_STAMP.fullmatch(str(each)) for each in (listed if isinstance(listed, list) else ()))
+    moments = {}
+    for name, moment, stamped in (found.groups() for found in stamps if found):
+        now = _digest(data, name)
+        moments[name] = (
+            (int(moment) if now == stamped else max(int(moment) + 1, version.edited)),
+            now,
+        )
+    return moments
+
+
+def _written(stamps: dict[str, tuple[int, str]]) -> list[str]:
+    return [f"{name} {moment} {value}" for name, (moment, value) in sorted(stamps.items())]
+
+
+def _digest(data: _Data, name: str) -> str:
+    return digest(json.dumps(data.get(name), sort_keys=True))[:8]

@@ -1,0 +1,95 @@
+"""Making a report from one consistent view of the database."""
+
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+
+from claude_flow._text import folded
+from claude_flow.memory import records, viewing
+from claude_flow.memory.records import Selection
+from claude_flow.memory.rules import rule_store
+from claude_flow.memory.runs import run_store
+from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.report import attention, figures, mistakes, rules, runs
+from claude_flow.report.commands import Commands
+from claude_flow.report.models import Counts, Report
+from claude_flow.report.periods import by_period
+from claude_flow.report.since import start_of
+from claude_flow.settings.manager import is_the_usual_database
+from claude_flow.views import Memory
+
+_MOST_DOMAINS, _MOST_MISTAKES, _MOST_RULES, _MOST_LESSONS, _MOST_TO_REVIEW = 50, 50, 500, 2000, 100
+_REVIEW_ORDER = ("doubted", "disputed", "proposed")  # What prompts already hold comes first.
+
+
+def report(sql: Sql, database: Path, since: object, domain: str | None) -> Report:
+    now = datetime.now(UTC).replace(microsecond=0)
+    start, commands = (
+        start_of(since, now),
+        Commands(None if is_the_usual_database(database) else database),
+    )
+    recorded = runs.read(run_store.dated(sql, start), domain)
+    in_force = [
+        rule
+        for rule in rule_store.in_force(sql)
+        if folded(domain) in (None, folded(rule.domain))
+        or (not rule.domain and rule.tier == "always")
+    ]
+    views = viewing.in_full(sql, in_force, database)
+    waiting = Selection(domain, review=True)
+    in_review = viewing.in_full(
+        sql, records.listing(sql, "usage", _MOST_TO_REVIEW, waiting), database
+    )
+    review = sorted(
+        map(attention.to_review, in_review), key=lambda each: _REVIEW_ORDER.index(each.reason)
+    )
+
+    by_domain, (unit, periods) = (
+        figures.grouped(recorded, lambda run: run.domain),
+        by_period(recorded),
+    )
+    domains = [figures.domain(*each) for each in by_domain.items()]
+    repeats = mistakes.repeated(by_domain)
+    judged = rules.records(list(zip(in_force, views, strict=True)), recorded, commands)
+    models = figures.grouped(recorded, lambda run: run.model or None)
+    return Report(
+        created=now,
+        since=start,
+        domain=domain,
+        attention=[
+            *attention.mistakes(repeats, views, commands),
+            *attention.breaking(judged, recorded, commands),
+            *attention.falling(domains, by_domain, commands),
+            *attention.review(review, commands),
+        ],
+        total=figures.add_up(recorded),
+        trend=figures.trend(by_domain.values()),
+        curve=figures.curve(recorded),
+        unit=unit,
+        periods=periods,
+        domains=domains[:_MOST_DOMAINS],
+        models=[figures.domain(*each) for each in islice(models.items(), _MOST_DOMAINS)],
+        mistakes=[each.mistake for each in repeats[:_MOST_MISTAKES]],
+        rules=judged[:_MOST_RULES],
+        review=review,
+        counts=Counts(
+            domains=len(domains),
+            mistakes=len(repeats),
+            rules=len(judged),
+            unused=sum(not rule.sent for rule in judged),
+            review=records.count(sql, waiting),
+            records=records.count(sql, Selection(domain))
+            + sum(not r.domain for r in in_force if domain),
+            undated=sum(not run.at for run in recorded),
+        ),
+    )
+
+
+def catalogue(sql: Sql, domain: str | None) -> list[Memory]:
+    """The most used rules, with those that hold in every domain, and then the most used lessons."""
+    everywhere = [
+        r for r in rule_store.in_force(sql) if domain and not r.domain and r.tier == "always"
+    ]
+    own = records.listing(sql, "usage", _MOST_RULES, Selection(domain, "rule"))
+    lessons = records.listing(sql, "usage", _MOST_LESSONS, Selection(domain, "lesson"))
+    return [each.to_memory() for each in (*everywhere, *own, *lessons)]

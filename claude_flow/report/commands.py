@@ -1,0 +1,33 @@
+"""The commands that the report offers. Stored text in one is quoted, and can be no flag."""
+
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from claude_flow._text import visible
+from claude_flow.views import Memory
+
+
+@dataclass(frozen=True)
+class Commands:
+    database: Path | None
+    """None for the one that they find by themselves."""
+
+    def memory(self, name: str, *texts: str, **flags: str | bool | None) -> str:
+        return self._line(["memory", name], texts, flags)
+
+    def measure(self, rule: Memory, agent: str | None) -> str:
+        flags = {"enable_memory": True, "memory_domain": rule.domain, "without_rule": rule.id}
+        return self._line(["eval"], (rule.agent or agent or "coder", "rows.csv"), flags)
+
+    def _line(self, name: list[str], texts: tuple[str, ...], flags: Mapping[str, object]) -> str:
+        given = {**flags, "db": self.database}
+        options = [
+            f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}")
+            for key, value in given.items()
+            if value
+        ]
+        could_be_flags = any(each.startswith("-") for each in texts)
+        words = [*options, "--", *texts] if could_be_flags else [*texts, *options]
+        return visible(shlex.join(["claude-flow", "agent", *name, *words]))

@@ -1,0 +1,87 @@
+"""Adding runs up: as a whole, by domain, and along the learning curve."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from itertools import pairwise
+from math import isqrt
+
+from claude_flow.report.models import Comparison, Domain, Figures, Rate, Spending, Stretch
+from claude_flow.report.rates import compare, rate
+from claude_flow.report.runs import Run
+
+_MOST_STRETCHES = 24
+_DECIMALS = 10  # Finer than any price, and coarser than the error of adding floats.
+
+
+def add_up(runs: Sequence[Run]) -> Figures:
+    success = success_of(runs)
+    return Figures(
+        runs=len(runs),
+        unchecked=len(runs) - success.checked,
+        success=success,
+        cost=_spending([run.cost for run in runs]),
+        tokens=_spending([run.tokens for run in runs]),
+    )
+
+
+def success_of(runs: Iterable[Run]) -> Rate:
+    verdicts = [run.right for run in runs if run.right is not None]
+    return rate(sum(verdicts), len(verdicts))
+
+
+def grouped(runs: Iterable[Run], name: Callable[[Run], str | None]) -> dict[str | None, list[Run]]:
+    """The busiest comes first."""
+    groups = defaultdict[str | None, list[Run]](list)
+    for run in runs:
+        groups[name(run)].append(run)
+    return dict(sorted(groups.items(), key=lambda group: (-len(group[1]), group[0] or "")))
+
+
+def domain(name: str | None, runs: Sequence[Run]) -> Domain:
+    return Domain(**dict(add_up(runs)), name=name, trend=trend([runs]))
+
+
+def trend(domains: Iterable[Sequence[Run]]) -> Comparison:
+    """Each domain is halved by itself, so that a move to easier work does not read as a rise."""
+    earlier, later = list[Run](), list[Run]()
+    for checked in map(_checked_in_order, domains):
+        half = len(checked) // 2
+        earlier += checked[:half]
+        later += checked[len(checked) - half :]
+    return compare(success_of(earlier), success_of(later))
+
+
+def curve(runs: Sequence[Run]) -> list[Stretch]:
+    """By count and not by date, so that it has a shape whether the runs took an hour or a year."""
+    checked = _checked_in_order(runs)
+    if not checked:
+        return []
+    # More runs buy both more points and steadier ones: 200 runs make 10 points of 20.
+    points = min(max(isqrt(len(checked) // 2), 1), _MOST_STRETCHES)
+    edges = [len(checked) * point // points for point in range(points + 1)]
+    times = [run.at for run in checked if run.at]
+    return [
+        Stretch(
+            **dict(add_up(checked[start:end])),
+            first=start + 1,
+            last=end,
+            start=times[start],
+            end=times[end - 1],
+        )
+        for start, end in pairwise(edges)
+    ]
+
+
+def _checked_in_order(runs: Sequence[Run]) -> list[Run]:
+    return [run for run in runs if run.right is not None and run.at]
+
+
+def _spending(amounts: Sequence[float | None]) -> Spending:
+    known = [amount for amount in amounts if amount is not None]
+    total = round(sum(known), _DECIMALS)
+    return Spending(
+        total=total if known else None,
+        average=total / len(known) if known else None,
+        known=len(known),
+        unknown=len(amounts) - len(known),
+    )

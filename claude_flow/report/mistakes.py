@@ -1,0 +1,52 @@
+"""What went wrong more than once."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from typing import NamedTuple
+
+from claude_flow._text import headline
+from claude_flow.memory.formats.digests import wording
+from claude_flow.report.models import Mistake
+from claude_flow.report.runs import Run, Slip
+
+_LONGEST_TEXT = 300
+
+
+class Repeat(NamedTuple):
+    mistake: Mistake
+    slip: Slip
+    run: Run
+    """The latest that made it."""
+
+
+def repeated(domains: Mapping[str | None, Sequence[Run]]) -> list[Repeat]:
+    """The most frequent first, and then the most recent."""
+    found = [mistake for name, runs in domains.items() for mistake in _of_domain(name, runs)]
+    return sorted(found, key=lambda each: (-each.mistake.runs, each.mistake.since))
+
+
+def _of_domain(domain: str | None, runs: Sequence[Run]) -> Iterator[Repeat]:
+    same_for = cache(_same_for)
+    occasions = defaultdict[Slip, dict[int, Slip]](dict)
+    for position, run in enumerate(runs):
+        for slip in run.slips:
+            occasions[same_for(slip)][position] = slip
+    for slips in occasions.values():
+        if len(slips) > 1:
+            slip = slips[latest := max(slips)]
+            mistake = Mistake(
+                kind=slip.kind,
+                text=headline(slip.text, _LONGEST_TEXT),
+                expected=slip.expected,
+                domain=domain,
+                runs=len(slips),
+                example=runs[latest].task_id,
+                since=len(runs) - latest - 1,
+            )
+            yield Repeat(mistake, slip, runs[latest])
+
+
+def _same_for(slip: Slip) -> Slip:
+    """Feedback is the same whatever its case and punctuation. In an answer those may matter."""
+    return slip._replace(text=wording(slip.text)) if slip.kind == "feedback" else slip

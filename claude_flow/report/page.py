@@ -1,0 +1,77 @@
+"""A report or an evaluation as one page, which loads nothing."""
+
+from base64 import b64encode
+from collections.abc import Sequence
+from functools import cache
+from hashlib import sha256
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from claude_flow._files import check_output, replacing
+from claude_flow._text import clip, count, headline, visible
+from claude_flow.errors import InvalidInputError
+from claude_flow.report import answers, charts, phrases, scoring
+from claude_flow.report.models import Report
+from claude_flow.report.scoring import Evaluation
+from claude_flow.views import Memory
+
+_MARK = "<!-- A claude-flow report. Writing another replaces it. -->"
+_TEMPLATES = Path(__file__).parent / "templates"
+
+
+def render(report: Report, records: Sequence[Memory]) -> str:
+    """`records` are the rules and lessons to list."""
+    return _templates().get_template("report.html").render(report=report, records=records)
+
+
+def render_evaluation(evaluation: Evaluation) -> str:
+    return _templates().get_template("evaluation.html").render(parts=scoring.told(evaluation))
+
+
+def check_place(path: Path, database: Path, *, force: bool) -> None:
+    """A page never replaces a database, and without `force` only an earlier page."""
+    try:
+        check_output(path, database, _MARK, force=force)
+    except (OSError, RuntimeError) as error:  # Before Python 3.13, a loop of links is the second.
+        raise InvalidInputError(
+            f"Cannot write {path}: {getattr(error, 'strerror', error)}."
+        ) from error
+
+
+def save(page: str, path: Path, database: Path, *, force: bool) -> None:
+    check_place(path, database, force=force)
+    try:
+        with replacing(path) as file:
+            file.write(page)
+    except OSError as error:
+        raise InvalidInputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@cache
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: visible(value) if type(value) is str else value,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    )
+    style, script = ((_TEMPLATES / name).read_text("utf-8") for name in ("page.css", "page.js"))
+    policy = (
+        f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; "
+        "base-uri 'none'; form-action 'none'"
+    )
+    ours = {"mark": _MARK, "style": style, "script": script, "policy": policy}
+    templates.globals |= {name: Markup(text) for name, text in ours.items()}
+    templates.globals |= {"answers": answers, "charts": charts, "phrases": phrases}
+    templates.filters |= {"clip": clip, "headline": headline, "counted": count}
+    templates.filters |= {"n": "{:,}".format, "share": "{:.2%}".format}
+    return templates
+
+
+def _hash(source: str) -> str:
+    return f"'sha256-{b64encode(sha256(source.encode()).digest()).decode()}'"

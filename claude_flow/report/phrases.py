@@ -1,0 +1,77 @@
+"""Figures in words. A rate always comes with its counts, and what is unknown says so."""
+
+from datetime import datetime
+from math import floor, log10
+
+from claude_flow.report.models import Comparison, Mistake, Rate, Unit
+
+_MINUTE, _DAY = "%Y-%m-%d %H:%M", "%Y-%m-%d"
+_PERIOD_FORMATS = {"day": _DAY, "week": _DAY, "month": "%Y-%m", "year": "%Y"}
+
+
+def percent(share: float) -> str:
+    """Rounding never turns some into none, or most into all."""
+    if 0 < share < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
+def rate(success: Rate) -> str:
+    if success.share is None:
+        return "none checked"
+    return f"{percent(success.share)} ({success.right:,} of {success.checked:,})"
+
+
+def interval(success: Rate) -> str:
+    if success.low is None or success.high is None:
+        return ""
+    return f"{percent(success.low)} to {percent(success.high)}"
+
+
+def difference(comparison: Comparison) -> str:
+    change, low, high = (
+        f"{100 * (share or 0):+.1f}"
+        for share in (comparison.difference, comparison.low, comparison.high)
+    )
+    return f"{change} points (95% interval: {low} to {high})"
+
+
+def dollars(amount: float | None) -> str:
+    """To the cent, or for less than ten cents to two figures."""
+    if amount is None:
+        return "unknown"
+    places = max(2, 1 - floor(log10(amount))) if amount else 0
+    return f"${amount:,.{min(places, 8)}f}"
+
+
+def tokens(amount: float | None) -> str:
+    return "unknown" if amount is None else f"{amount:,.0f}"
+
+
+def moment(when: datetime) -> str:
+    return when.strftime(_MINUTE)
+
+
+def period(start: datetime, unit: Unit) -> str:
+    return start.strftime(_PERIOD_FORMATS.get(unit, _MINUTE))
+
+
+def domain(name: str | None) -> str:
+    return name or "(none)"
+
+
+def halves(trend: Comparison) -> str:
+    if trend.direction == "too_few":
+        return "keep checking runs"
+    before, after = (percent(half.share or 0) for half in (trend.baseline, trend.subject))
+    return f"{before} → {after}, of {trend.subject.checked:,} each"
+
+
+def mistake(found: Mistake) -> str:
+    if found.kind == "answer":
+        return f"Answered “{found.text}” in place of “{found.expected}”"
+    return f"Ended in the error “{found.text}”" if found.kind == "error" else found.text
+
+
+def outcomes(kept: int, repaired: int, broken: int) -> str:
+    return f"kept {kept:,}, repaired {repaired:,}, broken {broken:,}"

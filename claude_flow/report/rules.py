@@ -1,0 +1,43 @@
+"""Each rule's own counts. Whether it helps is for `agent eval` to say: runs before it differ."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from claude_flow._text import headline
+from claude_flow.memory.rules.rule import CHECK_FIELDS, Rule
+from claude_flow.memory.versions import fields
+from claude_flow.report.commands import Commands
+from claude_flow.report.figures import success_of
+from claude_flow.report.models import RuleRecord
+from claude_flow.report.runs import Run
+from claude_flow.views import Memory
+
+LONGEST_TEXT = 500
+
+
+def records(
+    rules: Sequence[tuple[Rule, Memory]], runs: Sequence[Run], commands: Commands
+) -> list[RuleRecord]:
+    """The most often broken first, and then the most sent."""
+    sent_to = defaultdict[str, list[Run]](list)
+    for run in runs:
+        for record_id in run.used:
+            sent_to[record_id].append(run)
+
+    def record(rule: Rule, view: Memory) -> RuleRecord:
+        edited = fields.last_edited(rule.edits, ("content", *CHECK_FIELDS))
+        all_sent = {id(run): run for each in (rule.id, *rule.merged_ids) for run in sent_to[each]}
+        sent = [run for run in all_sent.values() if run.moment >= edited]
+        return RuleRecord(
+            **view.model_dump(
+                include={"id", "domain", "agent", "always", "kept", "repaired", "broken"}
+            ),
+            text=headline(rule.content, LONGEST_TEXT),
+            enforced=view.is_enforced,
+            sent=len(sent),
+            success=success_of(sent),
+            measure=commands.measure(view, sent[-1].agent if sent else None),
+        )
+
+    found = [record(*each) for each in rules]
+    return sorted(found, key=lambda each: (-each.broken - each.repaired, -each.sent))

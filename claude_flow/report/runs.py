@@ -1,0 +1,96 @@
+"""The recorded runs, each cut down to what the report counts."""
+
+import sys
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Literal, NamedTuple
+
+from claude_flow._text import folded, headline
+from claude_flow.memory.runs.feedback import gist_of
+from claude_flow.memory.runs.run import Run as Recorded
+from claude_flow.memory.runs.run import given_id
+
+_LONGEST_ANSWER, _LONGEST_TASK = 120, 200
+_LARGEST_AMOUNT = 10**12  # Of dollars or tokens. More is a damaged record, and could overflow sums.
+
+
+class Slip(NamedTuple):
+    """One thing that went wrong in a run."""
+
+    kind: Literal["feedback", "answer", "error"]
+    text: str
+    expected: str | None = None
+    is_advice: bool = False
+
+
+class Run(NamedTuple):
+    at: datetime | None
+    moment: int
+    """The same in milliseconds, or 0 for another program's run."""
+    task_id: str
+    domain: str | None
+    agent: str
+    model: str
+    right: bool | None
+    """Whether the first attempt was. None if nobody checked."""
+    cost: float | None
+    tokens: float | None
+    used: tuple[str, ...]
+    broke: tuple[str, ...]
+    slips: tuple[Slip, ...]
+    task: str
+    answer: str
+    """With `task`, kept only for a run that went wrong."""
+
+
+def read(recorded: Iterable[tuple[Recorded, datetime | None]], domain: str | None) -> list[Run]:
+    """Oldest first. A domain is spelled as in its first run."""
+    spellings, runs = dict[str | None, str | None](), []
+    for run, at in recorded:
+        if folded(domain) in (None, folded(run.domain)):
+            runs.append(_cut_down(run, at, spellings.setdefault(folded(run.domain), run.domain)))
+    # Synced runs are stored in the order of their arrival. Runs of one second keep that order.
+    return sorted(runs, key=lambda run: run.at or datetime.min.replace(tzinfo=UTC))
+
+
+def _cut_down(run: Recorded, at: datetime | None, domain: str | None) -> Run:
+    right = run.first_attempt_right
+    is_wrong = right is False or not run.success
+    wrong = next((each.answer for each in run.verdicts if each.answer), run.answer)
+    return Run(
+        at,
+        run.at,
+        given_id(run.task_id),
+        domain,
+        sys.intern(run.agent),
+        sys.intern(run.model),
+        right,
+        _amount(run.cost),
+        _amount(run.tokens),
+        tuple(map(sys.intern, run.rules or run.used)),
+        tuple(each.rule for each in run.verdicts if each.rule),
+        () if right else _slips(run),  # A note on a right answer is advice, and no mistake.
+        headline(f"{run.task} {run.material}", _LONGEST_TASK) if is_wrong else "",
+        headline(wrong, _LONGEST_TASK) if is_wrong else "",
+    )
+
+
+def _amount(amount: float | None) -> float | None:
+    return amount if amount is not None and 0 <= amount <= _LARGEST_AMOUNT else None
+
+
+def _slips(run: Recorded) -> tuple[Slip, ...]:
+    slips = [
+        Slip(
+            "feedback",
+            gist_of(each.feedback) if each.is_output else each.feedback,
+            is_advice=not (each.is_output or each.is_masked),
+        )
+        for each in run.corrections
+    ]
+    if run.right_answer and run.answer and not run.success:
+        wrong, right = (headline(a, _LONGEST_ANSWER) for a in (run.answer, run.right_answer))
+        slips.append(Slip("answer", wrong, right))
+    if run.error_kind and run.error_kind != "verification" and not run.success:
+        slips.append(Slip("error", headline(run.error_kind)))
+    return tuple(slips)

@@ -1,0 +1,84 @@
+"""What git shows as changed in a repository, new files included, with each file's two versions."""
+
+import io
+import os
+from collections.abc import Iterable
+from pathlib import Path
+
+from claude_flow.errors import AgentError
+from claude_flow.process import git
+
+LARGEST_FILE = 10 * 2**20
+_SAMPLE = 8000  # As much as git reads to tell whether a file is binary.
+
+
+class Repository:
+    """Its methods raise `AgentError` if git cannot answer."""
+
+    def __init__(self, folder: Path) -> None:
+        found = git.run(["rev-parse", "--show-toplevel"], folder)
+        self.root = Path(os.fsdecode(found.stdout).removesuffix("\n"))
+        # `git commit -a` gives its hooks an index of their own.
+        index = os.environ.get("GIT_INDEX_FILE")
+        self._variables = {"GIT_INDEX_FILE": str(self.root / index)} if index else {}
+        self.too_large: list[str] = []
+
+    def head(self) -> str:
+        """Before the first commit, the empty tree."""
+        commit = self._output("rev-parse", "--verify", "--quiet", "HEAD", ok=(0, 1))
+        return (commit or self._output("hash-object", "-t", "tree", "--stdin")).decode().strip()
+
+    def commit(self, ref: str) -> str:
+        asked = ["rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}"]
+        if not (found := self._output(*asked, ok=(0, 1, 128))):
+            raise AgentError(f"git knows no commit {ref!r}. In CI, fetch it first.", "workspace")
+        return found.decode().strip()
+
+    def fork_point(self, ref: str) -> str:
+        if not (found := self._output("merge-base", self.commit(ref), "HEAD", ok=(0, 1))):
+            raise AgentError(
+                f"{ref} and HEAD share no commit here. Fetch their history.", "workspace"
+            )
+        return found.decode().strip()
+
+    def changed(self, since: str, *, staged: bool = False) -> list[str]:
+        flags = ["--name-only", "--no-renames", "--ignore-submodules", *["--cached"] * staged]
+        new = [] if staged else self._names("ls-files", "--others", "--exclude-standard")
+        return sorted({*self._names("diff", *flags, since, "--"), *new})
+
+    def files_at(self, commit: str, folder: str) -> list[str]:
+        return self._names("ls-tree", "-r", "--name-only", commit, "--", folder)
+
+    def stored(self, commit: str, names: Iterable[str]) -> dict[str, bytes | None]:
+        """Each file as a commit holds it or, with "", the index. None if it has none."""
+        names = list(names)
+        asked = b"".join(os.fsencode(f"{commit or ':0'}:{name}\0") for name in names)
+        replies = io.BytesIO(
+            self._output("cat-file", "--batch", "-z", stdin=asked) if names else b""
+        )
+        contents: dict[str, bytes | None] = dict.fromkeys(names)
+        for name in names:
+            # A missing file is named back, line breaks and all.
+            if (line := replies.readline()).startswith(os.fsencode(f"{commit or ':0'}:")):
+                for _ in range(name.count("\n")):
+                    replies.readline()
+            elif (size := line.split()[-1]).isdigit():
+                contents[name] = replies.read(int(size) + 1)[:-1]
+        return contents
+
+    def read(self, name: str) -> bytes | None:
+        """The file as it is now. None for a link, and for one that is too large to check."""
+        path = self.root / name
+        if path.is_symlink() or not path.is_file():
+            return None
+        with path.open("rb") as file:
+            if path.stat().st_size <= LARGEST_FILE:
+                return file.read()
+            self.too_large += [] if b"\0" in file.read(_SAMPLE) else [name]
+        return None
+
+    def _output(self, *args: str, ok: tuple[int, ...] = (0,), stdin: bytes = b"") -> bytes:
+        return git.run(args, self.root, ok=ok, stdin=stdin, variables=self._variables).stdout
+
+    def _names(self, command: str, *args: str) -> list[str]:
+        return os.fsdecode(self._output(command, "-z", *args)).split("\0")[:-1]
