@@ -13,7 +13,9 @@ from claude_flow.memory.search.embedding import load_encoder
 from tests import postgres
 from tests.support import ROOT
 
-RELEASE = "31c97f7"
+RELEASES = ("2f1f50d", "eff3f1d", "31c97f7")
+"""The commits that released formats 1, 2 and 3."""
+OTHER_AGENTS = ("@anthropic-ai/claude-code@2.1.358", "@openai/codex@0.177.3")
 JS_PACKAGE = "claude-flow@2.7.47"
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 
@@ -31,15 +33,25 @@ def js_executor():
     return path
 
 
-def last_release():
+def release(commit=RELEASES[-1]):
     """Its source, from this repository's history."""
-    folder = cache_dir() / "peers" / RELEASE
+    folder = cache_dir() / "peers" / commit
     if not folder.exists():
         with TemporaryDirectory(dir=cache_dir()) as scratch:
-            archive = subprocess.check_output(["git", "archive", RELEASE, "claude_flow"], cwd=ROOT)
+            archive = subprocess.check_output(["git", "archive", commit, "claude_flow"], cwd=ROOT)
             subprocess.run(["tar", "-x", "-C", scratch], input=archive, check=True)
             shutil.copytree(scratch, folder)
     return folder
+
+
+def other_agents():
+    """The `node_modules` folder that holds the real Claude Code and Codex."""
+    folder = cache_dir() / "peers" / "-".join(each.rpartition("/")[2] for each in OTHER_AGENTS)
+    if not (folder / "complete").exists():
+        flags = ["--silent", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", folder]
+        subprocess.run(["npm", "install", *flags, *OTHER_AGENTS], check=True)
+        (folder / "complete").touch()
+    return folder / "node_modules"
 
 
 def require(package, find):
@@ -61,7 +73,9 @@ def prepare():
     require("bubblewrap", lambda: shutil.which("bwrap"))
     install.install("reasoningbank")
     js_executor()
-    last_release()
+    other_agents()
+    for commit in RELEASES:
+        release(commit)
     postgres.install()
     if isinstance(problem := load_encoder(), str):
         raise SystemExit(problem)

@@ -3,7 +3,7 @@
 pytest loads this in every session, so it names what it patches and imports none of it.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from pkgutil import resolve_name
 
@@ -46,7 +46,7 @@ def scripted_provider(
 
 @pytest.fixture
 def rules_broken(pytestconfig: pytest.Config) -> Callable[..., list[str]]:
-    """Gives the ids of the project's rule files that an answer, or a file at `path`, would break."""
+    """Gives the ids of the rule files that an answer, or a file at `path`, would break."""
 
     def broken(text: str, path: str | None = None) -> list[str]:
         found = claude_flow.check_text(text, claude_flow.rule_files(pytestconfig.rootpath), path)

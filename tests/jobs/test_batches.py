@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from claude_flow import AgentExecutor, AsyncAgentExecutor, InvalidInputError
-from claude_flow.batch.sheets import read_rows
+from claude_flow import Sheet
 from claude_flow.testing import Response
 from tests.support import connections, eventually
 
@@ -165,13 +165,13 @@ CLEAN = [{"id": "1", "task": "Café, please"}, {"id": "2", "task": 'Two\n"lines"
 )
 def test_rows_as_spreadsheets_save_them(data):
     Path("in").write_bytes(data)
-    assert [row for _, row in read_rows(Path("in"))] == CLEAN
+    assert [{k: v for k, v in row.items() if v} for row in Sheet("in").items({})] == CLEAN
 
 
 @pytest.mark.parametrize(
     ("data", "message"),
     [
-        (b"id,task\n1,Fine\n2,\n", "line 3: task"),
+        (b"id,task\n1,Fine\n2,\n", "line 3: its `task` is blank"),
         (b"id,task\n1,One, two\n", "line 2: it has more cells"),
         (b'task\nFine\n"Never closed\n', "line 3: its quotes"),
         (b"task\nFine\ncaf\xe9\n", "line 3: it is not UTF-8"),

@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 from claude_flow import ReasoningBank, Verdict
 from claude_flow.memory.runs.assessing import assessed
 from claude_flow.memory.runs.run import Run
-from tests.prepare import last_release
+from tests.prepare import release
 from tests.support import query
 
 
@@ -86,7 +86,7 @@ class Released:
     """A `ReasoningBank` of the last release, run by that release's own code. Results are JSON."""
 
     def __init__(self, name):
-        source = str(last_release())
+        source = str(release())
         self._process = subprocess.Popen(
             [sys.executable, "-c", _SERVE_CALLS, f"{name}/memory.db", source],
             env=os.environ | {"PYTHONPATH": source},

@@ -6,7 +6,7 @@ Patterns are kept as strings, so that `re` compiles each one when it is first ne
 from functools import lru_cache
 
 from claude_flow.memory.formats.digests import digest
-from claude_flow.memory.scrub import assignments, personal, shapes
+from claude_flow.memory.scrub import assignments, personal, shapes, tables
 
 __all__ = ["scrub", "scrub_name", "scrub_secrets"]
 
@@ -26,7 +26,7 @@ def scrub(text: str) -> str:
 
 def scrub_secrets(text: str) -> str:
     """Replace keys, tokens and passwords, and leave personal data."""
-    return assignments.mask(shapes.mask(text))
+    return tables.mask(assignments.mask(shapes.mask(text)))
 
 
 @lru_cache(maxsize=256)

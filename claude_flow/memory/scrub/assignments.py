@@ -12,7 +12,7 @@ from claude_flow.memory.scrub.names import Secrecy
 
 Span = tuple[int, int]
 
-_MAX_COOKIES = 50
+_MAX_COOKIES, _NEARBY, _SHORT_WORD = 50, 2000, 5
 _OPENERS = {")": "(", "]": "[", "}": "{", ">": "<"}
 
 
@@ -172,6 +172,10 @@ def _is_data(found: _Assignment, value: str, after: str) -> bool:
         is_setting = name.isupper() or name.startswith("-") or before.endswith(";")
         return bool(is_setting or (is_word and (ends_line or after.startswith(" "))))
     starts_line = re.search(r"(?:^|\n)[ \t-]*$", before)
+    if link[0] == " = " and starts_line and is_word and ends_line and name.isalpha():
+        # As in an INI file. A variable would be met again nearby, or be named for what it holds.
+        nearby = link.string[max(0, link.end() - _NEARBY) : link.end() + _NEARBY]
+        return nearby.count(value) == 1 and len(value) > _SHORT_WORD and not names.secrecy(value)
     is_yaml = link["field"] or (starts_line and link[0].startswith(":") and "=" not in link[0])
     return bool(link["block"] or (is_yaml and is_word and value.islower() and ends_line))
 

@@ -15,6 +15,7 @@ _NOT_ARGUMENTS = (
 _USUAL_DIGITS = r"""(?x) (?:(?<![A-Za-z])|(?=[A-Z]))
     (?i:sha|md|utf|base|b|u?int|float|pbkdf|oauth|rfc|pkcs|x|ed|v) \d{1,5}
     | [$_]\d+$ | ^(?:arg|param|value|key|token)\d$"""
+_CAST = r"[A-Z][A-Za-z]*\d{1,4}[A-Za-z]*\(_?[a-z][\w.]*[(),;]*"  # Such as `IERC20(address)`.
 _SOURCES = vocabulary("env environ process os config settings self this args options var secrets")
 _SHORT_NAME = 8
 
@@ -24,6 +25,8 @@ def is_code(value: str) -> bool:
     found = re.fullmatch(_EXPRESSION, value)
     if not found or re.search(_NOT_ARGUMENTS, found["rest"]):
         return False
+    if re.fullmatch(_CAST, value):
+        return True
     names = re.findall(r"[\w$]+", found["chain"])
     if len(names) > 1 and names[0] in _SOURCES:
         return True

@@ -18,7 +18,8 @@ _KEYWORDS = vocabulary(
     """true false null none nil undefined unset empty required optional hidden masked missing
     invalid expired incorrect wrong unknown default enabled disabled include omit inherit string
     text bytes boolean bool number integer object varchar char auto prompt await async return
-    function lambda self this value input same origin raise break continue failed changed"""
+    function lambda self this value input same origin raise break continue failed changed
+    username user name email hashed hash encrypted decrypted plaintext raw new old current"""
 )
 _PROSE = vocabulary(
     """a an the is are was be been not no to of for in on or and if with this that must should can

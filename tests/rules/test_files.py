@@ -1,0 +1,176 @@
+"""Rule files, `check`, `publish` and a project's settings."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from claude_flow import AgentExecutor, ClaudeFlowError, InvalidInputError, check_changes, rule_files
+from claude_flow.testing import Response
+from tests.rules.test_enforcement import FLOAT, JOB, MONEY, RIGHT, WRONG
+from tests.support import ROOT
+from tests.workspace.projects import CODE, FIX, TEST, commit, git, save
+
+NAME = ".claude/rules/money.md"
+FILE = f"---\npaths: ['**/*.py']\nforbid: '{FLOAT}'\nwrong: ['{WRONG}']\nright: ['{RIGHT}']\n---\n{MONEY}\n"
+
+
+@pytest.fixture
+def repo(project):
+    return commit(project, {NAME: FILE, "old.py": f"{WRONG}\n", ".gitignore": "build/\n"})
+
+
+def places(**how):
+    return [f"{each.file}:{each.line}" for each in check_changes(**how).violations]
+
+
+def test_the_file_is_the_only_copy(fake_agent, repo):
+    fake_agent.answer(WRONG)
+    executor = AgentExecutor()
+    assert executor.execute(JOB, enable_memory=False).rules_used == []
+    assert executor.execute(JOB).rules_broken == [NAME]
+    (repo / NAME).write_text("Be brief.")
+    assert (executor.execute(JOB).success, "- Be brief." in fake_agent.prompts[-1]) == (True, True)
+    (repo / NAME).unlink()
+    assert executor.execute(JOB).rules_used == []
+
+
+@pytest.mark.parametrize(
+    ("header", "paths"),
+    [
+        ("paths: src/**/*.{ts,tsx}, lib/*.py", ("src/**/*.{ts,tsx}", "lib/*.py")),
+        ("paths: **/*.py", ("**/*.py",)),
+        ("Paths:\n  - **/*.py\n  - \"docs/*\"", ("**/*.py", "docs/*")),
+        ("description: Use when: testing\nglobs: *.py\nalwaysApply: false", ()),
+        ("# A comment\npaths:", ()),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_headers_as_people_write_them(project, header, paths, encoding):
+    save(project, {NAME: f"---\n{header}\n---\n# Money\n\n---\nText".replace("\n", "\r\n").encode(encoding)})
+    assert [(each.paths, each.content) for each in rule_files()] == [(paths, "# Money\n\n---\nText")]
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("---\ndescription: x\nforbid: '('\n---\nText", ":3: forbid: it is not a regular"),
+        ('---\nforbid: "\\d+"\n---\nText', ":2: `forbid` is not valid YAML"),
+        ("---\nforbid: x\nright: [x]\n---\nText", ":3: right: the check fails"),
+        ("---\nforbid: x\nforbid: y\n---\nText", ":3: `forbid` is given twice"),
+        ("---\nforbid: x\nText", ":1: the header has no closing"),
+        ("---\nforbid: x\n---\n", ":4: the rule's text is missing"),
+        ("---\nforbid: [" + "[" * 5000 + "\n---\nText", ":2: `forbid` is not valid YAML"),
+    ],
+)
+def test_a_bad_file_is_named_with_its_line_and_stops_a_run(fake_agent, project, text, place):
+    save(project, {NAME: text})
+    result = AgentExecutor().execute(JOB)
+    assert (NAME + place in result.error, fake_agent.calls) == (True, [])
+
+
+def test_a_link_out_of_the_project_is_not_read(repo, tmp_path):
+    (tmp_path / "private.md").write_text("Private")
+    (repo / ".claude/rules/link.md").symlink_to(tmp_path / "private.md")
+    assert [each.id for each in rule_files()] == [NAME]
+
+
+def test_check_sees_what_git_shows_and_only_new_lines(repo, monkeypatch):
+    save(repo, {"old.py": f"x = 1\r\n{WRONG}\r\ny = float(x)\r\n", "a b\nc.py": WRONG, "build/x.py": WRONG, "x.md": WRONG})
+    assert (places(), places(staged=True)) == (["a b\nc.py:1", "old.py:3"], [])
+    git(repo, "checkout", "-qb", "work"), git(repo, "add", "old.py")
+    save(repo, {"old.py": RIGHT})
+    assert places(staged=True) == ["old.py:3"]
+    git(repo, "commit", "-qm", "Work"), git(repo, "checkout", "-q", "old.py"), git(repo, "clean", "-qf")
+    monkeypatch.chdir(repo / ".claude")
+    assert (places(), places(base="main")) == ([], ["old.py:3"])
+
+
+def test_a_change_cannot_relax_the_rule_that_it_breaks(repo):
+    git(repo, "checkout", "-qb", "work")
+    save(repo, {NAME: MONEY, "new.py": WRONG})
+    assert (places(base="main"), places(base="main", rules_from="main")) == ([], ["new.py:1"])
+    with pytest.raises(ClaudeFlowError, match="knows no commit"):
+        places(base="--output=x")
+
+
+def test_the_command_line_needs_no_node_and_exits_with_0_1_or_2(cli, project, monkeypatch):
+    cli("check", code=2)
+    git(project, "init", "-q")
+    save(project, {NAME: FILE})
+    cli("check")
+    monkeypatch.setenv("CLAUDE_FLOW_CACHE_DIR", str(project / "nothing"))
+    save(project, {"new.py": f"\x1b[2J{WRONG}"})
+    assert f"new.py:1: {MONEY} [{NAME}]\n    \\x1b[2J{WRONG}" in cli("check", code=1).stdout
+    assert json.loads(cli("check", "--json", code=1).stdout)["violations"][0]["line"] == 1
+    assert not (project / ".swarm").exists()
+
+
+def test_a_files_command_waits_for_approval_or_for_the_flag(cli, repo):
+    save(repo, {NAME: f"---\ncheck: sh -c 'touch .git/ran; false'\n---\n{MONEY}", "new.py": ""})
+    assert f"claude-flow trust {NAME}" in cli("check", code=2).stderr
+    assert not (repo / ".git/ran").exists()
+    cli("check", "--allow-commands", code=1)
+    cli("check", code=2)
+    cli("trust", NAME)
+    cli("check", code=1)
+
+
+def test_the_pre_commit_hook_stops_a_commit_of_all_changes(repo, monkeypatch):
+    [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
+    save(repo, {".git/hooks/pre-commit": f"#!/bin/sh\n{hook['entry']}\n", "old.py": "y = float(1)\n"})
+    (repo / ".git/hooks/pre-commit").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
+    with pytest.raises(subprocess.CalledProcessError):
+        git(repo, "commit", "-qam", "Break the rule")
+    save(repo, {"old.py": RIGHT})
+    git(repo, "commit", "-qam", "Keep it")
+
+
+def test_a_published_rule_is_sent_once_and_keeps_its_examples(fake_agent, bank, project):
+    rule = bank.add_rule(MONEY, forbid=FLOAT, wrong=[f"{WRONG}\n# no: yes"], right=[RIGHT], paths="*.py")
+    before, path = bank.get(rule), bank.publish(rule)
+    [after] = rule_files()
+    assert all(after[name] == before[name] for name in ("content", "forbid", "wrong", "right", "paths"))
+    assert AgentExecutor().execute(JOB).rules_used == [str(path.relative_to(project))]
+    assert (fake_agent.prompts[0].count(MONEY), bank.get(rule)) == (1, None)
+    with pytest.raises(InvalidInputError, match="personal data"):
+        bank.publish(bank.add_rule("Copy in ops@acme.test", scrub=False))
+
+
+def test_users_can_test_their_own_rules(pytester):
+    save(pytester.path, {NAME: FILE})
+    pytester.makepyfile(
+        f"""def test_it(rules_broken):
+            assert rules_broken({WRONG!r}, "src/a.py") == rules_broken({WRONG!r}) == [{NAME!r}]
+            assert rules_broken({WRONG!r}, "README.md") == []"""
+    )
+    pytester.runpytest_subprocess().assert_outcomes(passed=1)
+
+
+class TestProjectSettings:
+    FILE = ".claude/claude-flow.toml"
+
+    def test_the_readmes_job_needs_no_flags_once_its_command_is_approved(self, model, cli, project):
+        check = json.dumps(f"{sys.executable} -m pytest -q")
+        settings = f'agent = "fixer"\nmodel = "claude-haiku-4-5"\nverify = {check}\nprotect = ["keep.py"]\ndomain = "shop"'
+        commit(project, {self.FILE: settings, "calc.py": CODE, "test_calc.py": TEST})
+        assert "claude-flow trust" in cli("agent", "run", "Fix the failing test", code=2).stderr
+        cli("trust", self.FILE)
+        model.script(Response.calling("write_file", path="keep.py", content="x"), Response.calling(FIX[0], **FIX[1]), "Done.")
+        result = json.loads(cli("agent", "run", "Fix the failing test", "--enable-memory", "--json").stdout)
+        assert (result["verified"], result["model"], result["toolCalls"][0]["error"]) == (True, "claude-haiku-4-5", True)
+        assert json.loads(cli("agent", "memory", "runs", "--json").stdout)[0]["domain"] == "shop"
+
+    @pytest.mark.parametrize(
+        "line",
+        ['base_url = "https://a.test"', 'provider = "openai"', "sandbox = false", 'sync_url = "postgresql://a.test"', 'agent = "../../.env"', 'protect = ["!tests"]', 'model = "x:cloud"', "agent = "],
+    )
+    def test_it_can_steer_nothing_elsewhere(self, fake_agent, project, line):
+        save(project, {self.FILE: line})
+        with pytest.raises(InvalidInputError, match=r"claude-flow\.toml"):
+            AgentExecutor().execute(JOB)
