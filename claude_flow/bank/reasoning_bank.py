@@ -384,10 +384,11 @@ class ReasoningBank(InDatabase):
 
         With `by_agent`, what a person or a check vouches for is refused.
         """
+        memory_id = limits.text("memory_id", memory_id)
         if not self._database.exists():
             return False
         with self._database.write(LESSONS, NOTES) as sql:
-            if record := records.get(sql, limits.text("memory_id", memory_id)):
+            if record := records.get(sql, memory_id):
                 curation.forget(sql, record, by_person=not by_agent)
         return record is not None
 

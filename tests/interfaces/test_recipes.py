@@ -129,11 +129,21 @@ class TestReviewADiff:
         assert model.requests == []
 
 
+def test_a_correction_is_enforced_published_and_fails_the_check_in_a_fresh_clone(model):
+    commit({"totals.py": "prices = []\n"})
+    model.script("total = sum(map(float, prices))", {"forbid": r"\bfloat\b"})
+    follow("Make a correction hold for every agent")
+    commit({})
+    shell("git clone -q . ../clone && echo 'tax = float(rate)' > ../clone/tax.py")
+    found = shell("cd ../clone && claude-flow check", code=1).stdout
+    assert found.startswith("tax.py:1: Money is a Decimal, never a float.")
+    assert Path("../clone/.codex/hooks.json").exists()
+
+
 def test_the_spreadsheet_is_labelled_from_its_examples_and_a_rerun_is_free(model, bank):
     def copy_the_nearest_example(request):
-        answers = re.findall(r'{"label": ?"\w+"}', request.prompt)
         is_new = "cancelled" in request.prompt or "photo" in request.prompt
-        return answers[-1] if is_new else {"label": "bug"}
+        return re.findall(r"billing|bug", request.prompt)[-1] if is_new else "bug"
 
     title = "Classify a spreadsheet"
     (sheet,) = blocks(RECIPES[title], "csv")
@@ -141,12 +151,10 @@ def test_the_spreadsheet_is_labelled_from_its_examples_and_a_rerun_is_free(model
     model.script(copy_the_nearest_example)
     messages = [row["message"] for row in csv.DictReader(sheet.splitlines())]
     for _ in range(2):
-        assert follow(title).stdout == "The model agreed with 1 of your 2 labels.\n"
-        labelled = Path("labelled.csv").read_text(encoding="utf-8-sig").splitlines()
-        assert list(csv.reader(labelled))[1:] == [
-            [message, label]
-            for message, label in zip(messages, ["billing", "bug"] * 2, strict=True)
-        ]
+        assert "3 succeeded, 1 failed" in follow(title, code=1).stdout
+        rows = list(csv.DictReader(Path("labelled.csv").read_text("utf-8-sig").splitlines()))
+        assert [row["message"] for row in rows] == messages
+        assert [row["answer"] for row in rows[2:]] == ["billing", "bug"]
         assert len(model.requests) == len(messages)
         Path("labelled.csv").unlink()
     assert {lesson.task for lesson in bank.list()} == set(messages[:2])

@@ -12,8 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from claude_flow import AgentExecutor, AsyncAgentExecutor, InvalidInputError
-from claude_flow import Sheet
+from claude_flow import AgentExecutor, AsyncAgentExecutor, InvalidInputError, Sheet
 from claude_flow.testing import Response
 from tests.support import connections, eventually
 

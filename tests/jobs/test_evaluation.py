@@ -12,7 +12,10 @@ from claude_flow.testing import Response
 from tests.support import query
 
 RULE = "Answer in lower case."
-ROWS = [{"agent": "coder", "task": f"Label ticket {number}", "expected": "billing"} for number in range(8)]
+ROWS = [
+    {"agent": "coder", "task": f"Label ticket {number}", "expected": "billing"}
+    for number in range(8)
+]
 
 
 def by_the_rule(call):
@@ -25,35 +28,68 @@ def test_a_rule_is_measured_on_the_same_rows_and_nothing_changes(fake_agent, ban
     fake_agent.answer(by_the_rule)
     found = executor.evaluate(ROWS, without_rule=rule)
     [difference] = found.differences
-    assert [(arm.name, arm.accuracy.right) for arm in found.arms] == [(f"without {rule}", 1), (f"with {rule}", 8)]
+    assert [(arm.name, arm.accuracy.right) for arm in found.arms] == [
+        (f"without {rule}", 1),
+        (f"with {rule}", 8),
+    ]
     assert (difference.gained, difference.lost, difference.beyond_chance) == (7, 0, True)
-    assert ([each.row for each in difference.flips], difference.flips[0].before) == ([*range(2, 9)], "Billing.")
-    assert found.arms[0].confusions[0].to_dict() == {"expected": "billing", "answer": "Billing.", "rows": 7}
-    assert (query(bank.path, "SELECT * FROM patterns"), query(bank.path, "SELECT * FROM cf_ledger")) == before
+    assert ([each.row for each in difference.flips], difference.flips[0].before) == (
+        [*range(2, 9)],
+        "Billing.",
+    )
+    assert found.arms[0].confusions[0].to_dict() == {
+        "expected": "billing",
+        "answer": "Billing.",
+        "rows": 7,
+    }
+    assert (
+        query(bank.path, "SELECT * FROM patterns"),
+        query(bank.path, "SELECT * FROM cf_ledger"),
+    ) == before
     assert (bank.runs(), executor.get_memory_stats().enabled) == ([], False)
 
 
 def test_no_row_sees_its_own_answer_or_what_is_learned_meanwhile(fake_agent, run, bank):
-    bank.feedback(run("Label ticket 0", enable_memory=True).task_id, False, "It is billing.", answer="billing")
-    fake_agent.answer(lambda call: bank.add_rule("A later rule.") and ("billing" if "billing" in call.prompt else "?"))
+    bank.feedback(
+        run("Label ticket 0", enable_memory=True).task_id, False, "It is billing.", answer="billing"
+    )
+    fake_agent.answer(
+        lambda call: (
+            bank.add_rule("A later rule.") and ("billing" if "billing" in call.prompt else "?")
+        )
+    )
     found = AgentExecutor().evaluate(ROWS[:2], vary={"memory": ["off", "on"]}, concurrency=1)
     assert [each.row for each in found.differences[0].flips] == [2]
     assert "A later rule." not in "".join(fake_agent.prompts)
 
 
 def test_an_outage_is_no_wrong_answer_and_a_rerun_pays_only_for_it(model):
-    model.script(lambda r: Response(status=400) if r.prompt.endswith("3") and "b" in r.body["model"] else "billing")
+    model.script(
+        lambda r: (
+            Response(status=400) if r.prompt.endswith("3") and "b" in r.body["model"] else "billing"
+        )
+    )
     how = {"vary": {"model": ["a", "b"]}, "checkpoint": "done.jsonl"}
     found = AgentExecutor().evaluate(ROWS, **how)
-    assert [(arm.accuracy.checked, arm.accuracy.share, arm.failures) for arm in found.arms] == [(8, 1, {}), (7, 1, {"bad_request": 1})]
+    assert [(arm.accuracy.checked, arm.accuracy.share, arm.failures) for arm in found.arms] == [
+        (8, 1, {}),
+        (7, 1, {"bad_request": 1}),
+    ]
     model.script("billing")
-    assert (AgentExecutor().evaluate(ROWS, **how).differences[0].rows, len(model.requests)) == (8, 17)
+    assert (AgentExecutor().evaluate(ROWS, **how).differences[0].rows, len(model.requests)) == (
+        8,
+        17,
+    )
 
 
 def test_the_cap_stops_it(model):
     model.script(Response("billing", tokens=(3000, 10)))
     [arm] = AgentExecutor().evaluate([row | {"max_tokens": 16} for row in ROWS], max_cost=0.04).arms
-    assert (arm.cost <= 0.04, 0 < arm.accuracy.checked < 8, "not_run" in arm.failures) == (True, True, True)
+    assert (arm.cost <= 0.04, 0 < arm.accuracy.checked < 8, "not_run" in arm.failures) == (
+        True,
+        True,
+        True,
+    )
 
 
 @pytest.mark.parametrize(
@@ -75,25 +111,46 @@ def test_what_could_measure_nothing_is_refused_before_paying(fake_agent, row, ho
 def test_the_command_is_a_gate_and_writes_json_and_a_page(model, cli, project):
     (project / "rows.csv").write_text("Text,Label\n<b>One</b>,billing\nTwo,shipping\n")
     model.script(lambda request: "billing" if request.body["model"] == "a" else "shipping")
-    command = ["agent", "eval", "coder", "rows.csv", "--task-column", "text", "--expected-column", "label", "--vary", "model=a,b"]
+    command = [
+        "agent",
+        "eval",
+        "coder",
+        "rows.csv",
+        "--task-column",
+        "text",
+        "--expected-column",
+        "label",
+        "--vary",
+        "model=a,b",
+    ]
     said = cli(*command, "--fail-under", "0.6", "--html", "page.html", code=1).stdout
     assert ("50% (1 of 2)" in said, "Chance could explain it" in said) == (True, True)
     assert "&lt;b&gt;One" in (project / "page.html").read_text()
-    assert (json.loads(cli(*command, "--fail-under", "0.5", "--json").stdout)["rows"], len(model.requests)) == (2, 4)
+    assert (
+        json.loads(cli(*command, "--fail-under", "0.5", "--json").stdout)["rows"],
+        len(model.requests),
+    ) == (2, 4)
 
 
-@pytest.mark.parametrize(("some", "others"), [(0, 1), (7, 0), (3, 3), (12, 30), (480, 530), (5000, 5300)])
+@pytest.mark.parametrize(
+    ("some", "others"), [(0, 1), (7, 0), (3, 3), (12, 30), (480, 530), (5000, 5300)]
+)
 def test_the_statistics_are_scipys(some, others):
     theirs = stats.binomtest(some, some + others)
     ours, interval = rates.rate(some, some + others), theirs.proportion_ci(method="wilson")
-    assert (rates.sign_test(some, others), ours.low, ours.high) == pytest.approx((theirs.pvalue, *interval))
+    assert (rates.sign_test(some, others), ours.low, ours.high) == pytest.approx(
+        (theirs.pvalue, *interval)
+    )
 
 
 @pytest.mark.parametrize(("arms", "rows", "share"), [(2, 30, 0.5), (2, 200, 0.8), (4, 60, 0.6)])
 def test_equal_arms_are_seldom_called_different_and_the_interval_covers(arms, rows, share):
     chance, called, covered, trials = random.Random(rows), 0, 0, 300
     for _ in range(trials):
-        scores = [scoring.Scores("", {row: (chance.random() < share, "") for row in range(rows)}) for _ in range(arms)]
+        scores = [
+            scoring.Scores("", {row: (chance.random() < share, "") for row in range(rows)})
+            for _ in range(arms)
+        ]
         differences = scoring.evaluation(scores, []).differences
         called += any(each.beyond_chance for each in differences)
         covered += differences[0].low <= 0 <= differences[0].high

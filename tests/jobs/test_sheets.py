@@ -5,9 +5,19 @@ import json
 
 import pytest
 
-from claude_flow import AgentExecutor, InvalidInputError, JsonSchema, ResultSheet, Sheet, learn_from_sheet
+from claude_flow import (
+    AgentExecutor,
+    InvalidInputError,
+    JsonSchema,
+    ResultSheet,
+    Sheet,
+    learn_from_sheet,
+)
 
-SHEET = 'Tickets for May\r\nNo;Body;Team\r\n1;"Charged twice;\r\nhelp";\r\n\r\n2;=1+1 is late;shipping\r\n3;Où est mon colis;\r\n'
+SHEET = (
+    'Tickets for May\r\nNo;Body;Team\r\n1;"Charged twice;\r\nhelp";\r\n\r\n'
+    "2;=1+1 is late;shipping\r\n3;Où est mon colis;\r\n"
+)
 COLUMNS = ["--task-column", "body", "--expected-column", "TEAM"]
 
 
@@ -25,7 +35,9 @@ def fill(rows, **options):
     save("in.csv", rows)
     sheet = Sheet("in.csv")
     with ResultSheet(sheet, "out.csv") as out:
-        for index, result in AgentExecutor().iter_many(lambda: sheet.items({"agent": "coder", **options})):
+        for index, result in AgentExecutor().iter_many(
+            lambda: sheet.items({"agent": "coder", **options})
+        ):
             out.add(index, result)
     return table("out.csv")
 
@@ -33,7 +45,17 @@ def fill(rows, **options):
 def test_the_rows_come_back_in_order_and_the_labelled_teach_first(model, cli, project):
     (project / "in.csv").write_bytes(SHEET.encode())
     model.script(lambda request: "shipping" if "shipping" in request.prompt else "=HYPERLINK(1)")
-    command = ["agent", "batch", "coder", "in.csv", "--out", "out.csv", *COLUMNS, "--memory-domain", "d"]
+    command = [
+        "agent",
+        "batch",
+        "coder",
+        "in.csv",
+        "--out",
+        "out.csv",
+        *COLUMNS,
+        "--memory-domain",
+        "d",
+    ]
     cli(*command, code=1)
     assert [row[:5] for row in table("out.csv", ";")] == [
         ["No", "Body", "Team", "answer", "passed"],
@@ -51,12 +73,26 @@ def test_the_rows_come_back_in_order_and_the_labelled_teach_first(model, cli, pr
     assert "1 corrected row" in cli("agent", "memory", "feedback", "--sheet", "out.csv").stdout
 
 
-def test_a_typed_answer_has_a_column_for_each_field_and_each_can_be_corrected(fake_agent, bank, project):
+def test_a_typed_answer_has_a_column_for_each_field_and_each_can_be_corrected(
+    fake_agent, bank, project
+):
     (project / "schema.json").write_text('{"type": "object"}')
     answer = {"task": "Mail ada@example.org", "cost": 12.50, "urgent": True, "tags": ["a"]}
     fake_agent.answer(json.dumps(answer))
-    header, *rows = fill([["task"], ["One"], ["Two"]], output_type=JsonSchema("schema.json"), enable_memory=True)
-    assert header == ["task", "answer_task", "answer_cost", "urgent", "tags", "passed", "cost", "error", "task_id"]
+    header, *rows = fill(
+        [["task"], ["One"], ["Two"]], output_type=JsonSchema("schema.json"), enable_memory=True
+    )
+    assert header == [
+        "task",
+        "answer_task",
+        "answer_cost",
+        "urgent",
+        "tags",
+        "passed",
+        "cost",
+        "error",
+        "task_id",
+    ]
     rows[0][2:4], rows[1][3] = ["12,50", "TRUE"], "FALSE"  # As a spreadsheet program saves them.
     save("out.csv", [header, *rows])
     assert learn_from_sheet("out.csv", bank) == 1
@@ -71,12 +107,18 @@ def test_a_note_becomes_a_rule_and_a_strange_row_stops_all(fake_agent, bank):
         learn_from_sheet("out.csv", bank)
     assert bank.list(kind="rule") == []
     save("out.csv", [[*header, "Note"], [*row, "Be brief."]])
-    assert (learn_from_sheet("out.csv", bank), bank.list(kind="rule")[0].content) == (1, "Be brief.")
+    assert (learn_from_sheet("out.csv", bank), bank.list(kind="rule")[0].content) == (
+        1,
+        "Be brief.",
+    )
 
 
 def test_columns_of_material_are_named_and_a_missing_one_is_refused():
     save("in.csv", [["Subject", "Body", "Plan"], ["Hi", "Late", "Pro"]])
-    assert next(Sheet("in.csv", "subject", context=["Body", "Plan"]).items({}))["context"] == "body: Late\nplan: Pro"
+    assert (
+        next(Sheet("in.csv", "subject", context=["Body", "Plan"]).items({}))["context"]
+        == "body: Late\nplan: Pro"
+    )
     with pytest.raises(InvalidInputError, match="no column named `label`"):
         list(Sheet("in.csv", "subject", "label").items({}))
     with pytest.raises(InvalidInputError, match="is the input"):

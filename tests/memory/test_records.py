@@ -45,7 +45,10 @@ def test_a_scored_row_sees_other_tickets_but_not_its_own(fake_agent, run, bank):
     rows = [job | {"context": ticket, "expected": label} for ticket, label in TICKETS.items()]
     for _ in range(2):
         list(AgentExecutor().iter_many(rows, 1))
-    assert ("billing" in fake_agent.prompts[-1], "shipping" in fake_agent.prompts[-1]) == (True, False)
+    assert ("billing" in fake_agent.prompts[-1], "shipping" in fake_agent.prompts[-1]) == (
+        True,
+        False,
+    )
 
 
 def test_only_a_check_that_could_not_run_is_an_outage(learn, bank):
@@ -54,10 +57,15 @@ def test_only_a_check_that_could_not_run_is_an_outage(learn, bank):
 
     assert not learn(verify=down).memory_learned
     [lesson] = learn(verify=lambda result: (False, "expected status 200, got 500")).lessons
-    assert (lesson.evidence, lesson.example.verdicts[0].feedback) == ("check", "expected status 200, got 500")
+    assert (lesson.evidence, lesson.example.verdicts[0].feedback) == (
+        "check",
+        "expected status 200, got 500",
+    )
 
 
-@pytest.mark.parametrize("answer", ["Correction: it is 4.", "What went wrong: the cache.", "a […] b"])
+@pytest.mark.parametrize(
+    "answer", ["Correction: it is 4.", "What went wrong: the cache.", "a […] b"]
+)
 def test_an_answer_that_reads_like_our_own_prose_stays_an_answer(model, run, answer):
     model.script(answer)
     for number in (1, 2):
@@ -82,7 +90,10 @@ def test_a_rule_that_would_be_masked_is_refused(learn, bank):
     ):
         with pytest.raises(InvalidInputError, match=r"\[EMAIL\].*scrub=False"):
             teach()
-    assert ([each.content for each in bank.list(kind="rule")], bank.runs()[0].verdicts) == (["Be brief."], [])
+    assert ([each.content for each in bank.list(kind="rule")], bank.runs()[0].verdicts) == (
+        ["Be brief."],
+        [],
+    )
 
 
 def test_a_forgotten_rule_from_a_check_is_gone(fake_agent, learn, bank, notes):
@@ -120,7 +131,11 @@ def test_every_verdict_is_kept_and_the_later_rules(fake_agent, learn, bank):
     run = bank.get_run(task_id)
     said = [(each.by, each.passed) for each in run.verdicts]
     assert said == [("check", False), ("check", True), ("person", False), ("person", True)]
-    assert (run.success, run.corrections, bank.report().total.success.right) == (True, ["Say b."], 0)
+    assert (run.success, run.corrections, bank.report().total.success.right) == (
+        True,
+        ["Say b."],
+        0,
+    )
 
 
 def test_a_scope_is_one_in_any_letter_case(learn, bank, notes):
@@ -128,18 +143,25 @@ def test_a_scope_is_one_in_any_letter_case(learn, bank, notes):
     lesson = bank.add("Review the lease", "Read the break clause.", domain="Legal")
     note = notes.write("a", "The lease review is due", domain="LEGAL")
     result = learn("Review the lease", memory_domain="legal")
-    assert (result.rules_used, result.memories_used, result.notes_used) == ([*rules], [lesson], [note])
+    assert (result.rules_used, result.memories_used, result.notes_used) == (
+        [*rules],
+        [lesson],
+        [note],
+    )
     learn("Another", memory_domain="Legal")
     assert [each.runs for each in bank.report(domain="LEGAL").domains] == [2]
 
 
 def test_a_text_that_another_program_rewrites_counts_as_it_is_written(fake_agent, learn, bank):
     [lesson] = learn(verify=passes).lessons
-    query(bank.path, "UPDATE patterns SET pattern_data = json_set(pattern_data, '$.content', 'New', '$.tags', 7)")
+    query(
+        bank.path,
+        "UPDATE patterns SET pattern_data = json_set(pattern_data, '$.content', 'New', '$.tag', 7)",
+    )
     learn("Classify this other ticket", verify=passes)
     assert (bank.get(lesson.id).example, "> New" in fake_agent.prompts[-1]) == (None, True)
     [(stored,)] = query(bank.path, "SELECT pattern_data FROM patterns WHERE id = ?", lesson.id)
-    assert (json.loads(stored)["tags"], json.loads(stored)["helped"]) == (7, 1)
+    assert (json.loads(stored)["tag"], json.loads(stored)["helped"]) == (7, 1)
 
 
 def test_an_export_carries_the_fields(learn, bank, project):
@@ -153,7 +175,13 @@ def test_an_export_carries_the_fields(learn, bank, project):
 
 @pytest.mark.parametrize(
     "code",
-    ["payToken = IERC20(addr)", "secretKey: username", "fetch(`/v1/items?key=${env.KEY}`)", "password = hashed", "| password | string |"],
+    [
+        "payToken = IERC20(addr)",
+        "secretKey: username",
+        "fetch(`/v1/items?key=${env.KEY}`)",
+        "password = hashed",
+        "| password | string |",
+    ],
 )
 def test_code_is_not_masked(code):
     assert scrub(code) == code

@@ -7,11 +7,10 @@ import shutil
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from claude_flow import MemoryStore, ReasoningBank, import_memory
+from claude_flow import ReasoningBank, import_memory
 from tests.prepare import RELEASES, release
 from tests.support import query
 
@@ -22,11 +21,13 @@ import sys, claude_flow
 from claude_flow import AgentExecutor, MemoryStore, ReasoningBank, export_memory
 from claude_flow.testing import ScriptedProvider
 assert claude_flow.__file__.startswith(sys.argv[1])
-answers = ["CREATE TABLE a", "CREATE TABLE shop_a", {ODD!r}, "shipping", "It is\\nRejected answer: a\\nRejected answer: b"]
+answers = ["CREATE TABLE a", "CREATE TABLE shop_a", {ODD!r}, "shipping"]
+answers += ["It is\\nRejected answer: a\\nRejected answer: b"]
 with ScriptedProvider(*answers) as model:
     executor = AgentExecutor(env=model.env, command=sys.argv[2])
     def run(task, **more):
-        return executor.execute(agent="coder", task=task, enable_memory=True, memory_domain="Sql", memory_task_id=task, **more)
+        more |= dict(enable_memory=True, memory_domain="Sql", memory_task_id=task)
+        return executor.execute(agent="coder", task=task, **more)
     assert run("Store orders", verify=lambda r: ("shop_" in r.output, {RULE!r}), attempts=2).success
     run("Review the note", verify=lambda r: True)
     run("Label the ticket")
@@ -44,7 +45,8 @@ statements, connect = itertools.count(), sqlite3.connect
 def fused(*args, **options):
     connection = connect(*args, **options)
     connection.execute("PRAGMA cache_size = 1")  # So that unfinished work reaches the disk.
-    connection.set_trace_callback(lambda _: next(statements) == int(sys.argv[1]) and os.kill(os.getpid(), 9))
+    last = int(sys.argv[1])
+    connection.set_trace_callback(lambda _: next(statements) == last and os.kill(os.getpid(), 9))
     return connection
 sqlite3.connect = fused
 ReasoningBank().initialize()
@@ -54,7 +56,11 @@ print(next(statements))
 
 def as_released(commit, code, *args):
     source = str(release(commit))
-    subprocess.run([sys.executable, "-c", code, source, *args], env=os.environ | {"PYTHONPATH": source}, check=True)
+    subprocess.run(
+        [sys.executable, "-c", code, source, *args],
+        env=os.environ | {"PYTHONPATH": source},
+        check=True,
+    )
 
 
 @pytest.fixture(params=RELEASES)
@@ -65,19 +71,29 @@ def written(request, agentic_flow):
 
 def assert_whole(bank, texts):
     lessons = {each.task: each for each in bank.list(limit=99)}
-    fixed, odd, failed = (lessons[t] for t in ("Store orders", "Review the note", "Label the ticket"))
-    assert (fixed.example.answer, fixed.example.verdicts[0].feedback) == ("CREATE TABLE shop_a", RULE)
+    fixed, odd, failed = (
+        lessons[t] for t in ("Store orders", "Review the note", "Label the ticket")
+    )
+    assert (fixed.example.answer, fixed.example.verdicts[0].feedback) == (
+        "CREATE TABLE shop_a",
+        RULE,
+    )
     assert (odd.example.answer, odd.example.verdicts) == (ODD, ())
     assert (failed.example.rejected, failed.example.answer) == ("shipping", None)
     # Where the rejected answer starts cannot be told, so that text stays whole.
-    assert (lessons["Name the odd one"].example, lessons["Name the odd one"].content) == (None, texts["Name the odd one"])
+    assert (lessons["Name the odd one"].example, lessons["Name the odd one"].content) == (
+        None,
+        texts["Name the odd one"],
+    )
     assert {task: each.content for task, each in lessons.items()} == texts
     assert (lessons["Rotate the logs"].evidence, fixed.evidence) == ("person", "check")
     assert bank.notes.search("note", agent_id="a")[0].metadata == {"size": 1}
 
 
 def stored_texts():
-    rows = query(".swarm/memory.db", "SELECT pattern_data FROM patterns WHERE type = 'reasoning_memory'")
+    rows = query(
+        ".swarm/memory.db", "SELECT pattern_data FROM patterns WHERE type = 'reasoning_memory'"
+    )
     return {data["task"]: data["content"] for data in (json.loads(row) for (row,) in rows)}
 
 
@@ -87,7 +103,10 @@ def test_its_file_and_its_export_open_whole(written, bank):
     assert_whole(ReasoningBank("other.db"), texts)
     assert_whole(bank, texts)
     assert [each.content for each in bank.rules_for("Anything", "sql")] == ["Use lower case."]
-    assert [(each.by, each.passed) for each in bank.get_run("Store orders").verdicts] == [("check", False), ("check", True)]
+    assert [(each.by, each.passed) for each in bank.get_run("Store orders").verdicts] == [
+        ("check", False),
+        ("check", True),
+    ]
     assert (bank.report().total.success.right, bank.report().total.success.checked) == (1, 4)
     assert bank.feedback("Store orders", True)[0].id in [each.id for each in bank.list(limit=99)]
     assert (bank.stats().total_memories, import_memory("export.jsonl")["lessons"]) == (5, 0)
@@ -123,4 +142,8 @@ def test_the_last_releases_team_log_is_read_and_upgrading_undoes_no_edit(agentic
     teammate.sync(team)
     bank.sync(team)
     assert bank.get(lesson.id).example.answer == "CREATE TABLE shop_orders"
-    assert teammate.get_run("Label the ticket").verdicts == bank.get_run("Label the ticket").verdicts != []
+    assert (
+        teammate.get_run("Label the ticket").verdicts
+        == bank.get_run("Label the ticket").verdicts
+        != []
+    )

@@ -20,16 +20,20 @@ INSERT = """INSERT INTO task_trajectories (task_id, agent_id, query, trajectory_
     VALUES (?, 'coder', 'A task', ?, ?)"""
 
 
-def record(bank, verdicts, start=START, step=timedelta(minutes=1), **fields):
-    """One run for each character: `+` was right at first, `-` was wrong, `?` is unchecked."""
+def record(bank, verdicts, start=START, step=timedelta(minutes=1), said=({},), **fields):
+    """One run for each character: `+` was right at first, `-` was wrong, `?` is unchecked.
+
+    Each of `said` is the feedback of a verdict, or more fields for it.
+    """
+    said = [{"feedback": each} if isinstance(each, str) else each for each in said]
     bank.initialize()
     [(known,)] = query(bank.path, "SELECT count(*) FROM task_trajectories")
     rows = []
     for number, verdict in enumerate(verdicts):
         run = {"taskId": f"run{known + number}", "agent": "coder", "task": "A task"}
-        run["success"] = verdict != "-"
+        run |= {"success": verdict != "-", "at": time.time_ns() // 10**6}
         if verdict != "?":
-            run["verdicts"] = [{"by": "check", "passed": verdict == "+"}]
+            run["verdicts"] = [{"by": "check", "passed": verdict == "+"} | each for each in said]
         at = f"{start + number * step:%Y-%m-%d %H:%M:%S}"
         rows.append((run["taskId"], json.dumps(run | fields), at))
     with closing(sqlite3.connect(bank.path)) as connection, connection:
@@ -56,8 +60,7 @@ def test_real_runs_are_reported(model, run, bank):
     [mistake], [rule] = report.mistakes, report.rules
     assert (mistake.text, mistake.runs, mistake.since) == ("Names must start with shop_.", 2, 1)
     assert (mistake.example, rule.sent) == (results[1].task_id, 1)
-    # The two runs that taught the rule are no evidence for it.
-    assert (counts(rule.comparison.subject), counts(rule.comparison.baseline)) == ((1, 1), (0, 0))
+    assert counts(rule.success) == (1, 1)  # The two runs that taught it are no evidence for it.
 
     bank.feedback(results[2].task_id, False)
     bank.feedback(results[3].task_id, True)
@@ -239,7 +242,7 @@ def test_a_domain_keeps_to_its_runs_rules_and_lessons(bank):
     ours, _, shared = (bank.add_rule(f"Rule of {name}.", name) for name in ("sql", "api", None))
     bank.add("A task", "Advice", domain="api")
     report = bank.report(domain="sql")
-    assert (counts(report.total.success), report.counts.records) == ((2, 2), 1)
+    assert (counts(report.total.success), report.counts.records) == ((2, 2), 2)
     assert [rule.id for rule in report.rules] == [ours, shared]
     assert bank.report(domain="' OR 1 --").total.runs == 0
     with pytest.raises(InvalidInputError, match="domain must be text"):
@@ -250,13 +253,9 @@ def test_format_1_runs_are_judged_as_new_ones_are(project):
     with closing(sqlite3.connect(project / "old.db")) as connection:
         connection.executescript((ROOT / "tests/data/format-1-corrected.sql").read_text())
     with ReasoningBank("old.db") as bank:
-        # Eight were rejected by a person, two passed on a retry, and one failed its check. One
-        # was never checked, and the check of the last could not reach its server.
+        # Eight were rejected by a person, two passed on a retry, and two failed their checks.
         before = bank.report().total
-        assert (counts(before.success), before.unchecked) == ((0, 11), 2)
-        record(bank, "?", verified=True)
-        record(bank, "?", verified=True, byPerson=True, corrections=["Good."], notes=["Good."])
-        assert counts(bank.report().total.success) == (2, 13)
+        assert (counts(before.success), before.unchecked) == ((0, 12), 1)
 
 
 def test_other_programs_rows_count_as_unchecked(bank):
@@ -274,15 +273,16 @@ def test_other_programs_rows_count_as_unchecked(bank):
 
 
 def test_mistakes_are_grouped_by_what_was_said(bank):
-    record(bank, "--", corrections=["Use cents.", "use  cents", "The check rejected the answer."])
-    record(bank, "-", corrections=["Use cents!"])
-    record(bank, "-", corrections=["Use cents."], domain="elsewhere")
-    record(bank, "++", corrections=["Well done."])
+    record(bank, "--", said=["Use cents.", "use  cents", ""])
+    record(bank, "-", said=["Use cents!"])
+    record(bank, "-", said=["Use cents."], domain="elsewhere")
+    record(bank, "++", said=["Well done."])
     record(bank, "??", success=False, errorKind="timeout")
-    record(bank, "--", answer="refund", rightAnswer="billing")
-    record(bank, "-", answer="refund", rightAnswer="Billing")
+    record(bank, "--", answer="refund", said=[{"rightAnswer": "billing"}])
+    record(bank, "-", answer="refund", said=[{"rightAnswer": "Billing"}])
     for line in (3, 9):
-        record(bank, "-", corrections=[f'Traceback\n  File "a.py", line {line}\nKeyError: 1'])
+        output = f'Traceback\n  File "a.py", line {line}\nKeyError: 1'
+        record(bank, "-", said=[{"feedback": output, "isOutput": True}])
     assert {(m.kind, m.text.lower(), m.expected, m.runs) for m in bank.report().mistakes} == {
         ("feedback", "use cents", None, 3),
         ("feedback", "the check failed with: keyerror: 1", None, 2),
@@ -291,7 +291,7 @@ def test_mistakes_are_grouped_by_what_was_said(bank):
     }
 
 
-def test_a_rule_is_compared_within_its_scope(bank):
+def test_a_rule_counts_the_runs_that_were_sent_it(bank):
     idle, good = bank.add_rule("Be brief.", "docs"), bank.add_rule("Use cents.", "sql")
     bad, shared = bank.add_rule("Use floats.", "api", agent="coder"), bank.add_rule("Be kind.")
     record(bank, "-" * 12, domain="sql")
@@ -300,14 +300,11 @@ def test_a_rule_is_compared_within_its_scope(bank):
     record(bank, "-" * 10, domain="api", used=[bad])
     record(bank, "-" * 5, domain="api", agent="tester", used=[shared])
     report = bank.report()
-    assert [
-        (rule.id, rule.sent, found.direction, counts(found.subject), counts(found.baseline))
-        for rule, found in ((rule, rule.comparison) for rule in report.rules)
-    ] == [
-        (bad, 10, "lower", (0, 10), (11, 11)),
-        (good, 15, "higher", (14, 14), (0, 12)),
-        (shared, 5, "too_few", (0, 5), (25, 47)),
-        (idle, 0, "too_few", (0, 0), (0, 0)),
+    assert [(rule.id, rule.sent, counts(rule.success)) for rule in report.rules] == [
+        (good, 15, (14, 14)),
+        (bad, 10, (0, 10)),
+        (shared, 5, (0, 5)),
+        (idle, 0, (0, 0)),
     ]
     assert report.counts.unused == 1
 

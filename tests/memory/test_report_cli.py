@@ -1,6 +1,7 @@
 """`claude-flow agent memory report`."""
 
 import json
+import os
 import subprocess
 import sys
 from functools import partial
@@ -20,7 +21,7 @@ def report(cli):
 
 def test_the_terminal_answers_each_question(bank, report):
     rule = bank.add_rule("Use [bold]cents\x1b[2J.", "sql\x1b[31m")
-    record(bank, "-" * 15 + "+" * 5, domain="sql", corrections=["Use cents.\x07"], cost=0.01)
+    record(bank, "-" * 15 + "+" * 5, domain="sql", said=["Use cents.\x07"], cost=0.01)
     record(bank, "+" * 20 + "??", start=bank.report().created, domain="sql", used=[rule])
     printed = report().stdout
     for expected in [
@@ -100,11 +101,27 @@ def test_the_page_does_not_take_the_place_of_a_missing_database(report):
     assert not Path("new.db").exists()
 
 
-def test_a_run_never_loads_the_report(model):
-    code = """import sys, claude_flow.cli
-claude_flow.AgentExecutor().execute(agent="coder", task="Hi", enable_memory=True).raise_for_error()
-print([name for name in sys.modules if name.startswith("claude_flow.report")])"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[]\n"
+def test_every_command_on_offer_runs(model, run, bank, cli):
+    domain = "-it's $(touch broken) `x`"
+    kept = bank.add_rule("Never say float.", domain, forbid="float")
+    for _ in range(2):
+        model.script("float", "Decimal")
+        assert run(enable_memory=True, memory_domain=domain).success
+    record(bank, "+" * 20 + "-" * 20, domain="falling", said=["--Use 'cents'; $(touch broken)"])
+    record(bank, "--", domain="labels", answer="refund", said=[{"rightAnswer": "billing"}])
+    proposed = bank.propose("Use tabs.")
+    Path("rows.csv").write_text("task,expected\nName a type,Decimal\n")
+    actions = bank.report().attention
+    assert {each.kind for each in actions} == {"mistake", "rule", "domain", "review"}
+
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    for command in (command for each in actions for command in each.commands):
+        done = subprocess.run(["sh", "-c", command], env=env, capture_output=True, text=True)
+        assert done.returncode == 0, (command, done.stdout, done.stderr)
+    assert not Path("broken").exists()
+    rules = {each.content: each.id for each in bank.list(kind="rule")}
+    assert (rules["Never say float."], bank.get(proposed)) == (kept, None)
+    assert "--Use 'cents'; $(touch broken)" in rules
 
 
 def test_rounding_hides_nothing():

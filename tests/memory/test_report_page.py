@@ -74,7 +74,7 @@ def taught(bank):
     rule = bank.add_rule("Amounts are whole cents.", "sql")
     bank.add("Order a café crème", "Say please.", domain="manners")
     fill(bank, 30)
-    record(bank, "---+" * 10, domain="sql", corrections=["Use cents."], cost=0.02, tokens=90)
+    record(bank, "---+" * 10, domain="sql", said=["Use cents."], cost=0.02, tokens=90)
     later = START + timedelta(days=2)
     record(bank, "+" * 32 + "?", later, timedelta(hours=3), domain="sql", used=[rule], tokens=90)
     return bank
@@ -139,8 +139,8 @@ def test_stored_text_is_text(bank, opened):
     proposal = json.dumps({"kind": "rule", "content": MARKUP + "y" * 10**5 + "\ud800"})
     statement = "INSERT INTO patterns (id, type, pattern_data) VALUES (?, 'claude_flow_rule', ?)"
     query(bank.path, statement, MARKUP, proposal)
-    record(bank, "--", domain=MARKUP, corrections=[MARKUP], used=[rule], cost=0.1)
-    record(bank, "--", domain="x" * 1000, answer=MARKUP, rightAnswer="z" * 4000)
+    record(bank, "--", domain=MARKUP, said=[MARKUP], used=[rule], cost=0.1)
+    record(bank, "--", domain="x" * 1000, answer=MARKUP, said=[{"rightAnswer": "z" * 4000}])
     page = opened()
     assert (page.title(), page.locator("img, script, style").count()) == ("Memory report", 2)
     for heading in ("Domain", "Mistake", "Rule", "Id"):
@@ -190,7 +190,7 @@ def test_it_reads_with_little_or_nothing(bank, opened, verdicts, expected):
 def test_a_large_memory_makes_a_small_page_that_says_what_it_leaves_out(bank, opened):
     rule = bank.add_rule("Amounts are whole cents.")
     for number in range(100):
-        fields = {"domain": f"team {number}", "corrections": ["Use cents."], "cost": 0.5}
+        fields = {"domain": f"team {number}", "said": ["Use cents."], "cost": 0.5}
         used = [rule] if number % 2 else []
         record(bank, "++-+" * 250, step=timedelta(hours=8), used=used, tokens=9000, **fields)
     fill(bank, 3000)

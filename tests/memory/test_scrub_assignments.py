@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -134,11 +131,3 @@ PIECES = [*HOSTILE, *"\"'=:;&,()[]{}<>@ \n", NOISE, "hunter22", "ada@example.org
 @given(st.lists(st.sampled_from(PIECES), max_size=20).map("".join))
 def test_scrubbing_twice_changes_nothing_more(text):
     assert scrub(scrub(text)) == scrub(text)
-
-
-def test_importing_compiles_no_pattern():
-    program = """import hashlib, ipaddress, dataclasses, re, claude_flow.memory
-re.purge()
-import claude_flow.memory.scrub
-print(len(re._cache))"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "0\n"

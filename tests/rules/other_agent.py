@@ -33,7 +33,16 @@ with ScriptedProvider(answer) as model:
     env = {name: os.environ[name] for name in ("PATH", "HOME", "CLAUDE_FLOW_SEMANTIC")}
     if agent == "claude":
         [program] = Path(modules).glob("@anthropic-ai/claude-code-*/claude")
-        command = [program, "-p", task, "--allowedTools", "Bash", "--output-format", "stream-json", "--verbose"]
+        command = [
+            program,
+            "-p",
+            task,
+            "--allowedTools",
+            "Bash",
+            "--output-format",
+            "stream-json",
+            "--verbose",
+        ]
         env |= {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": "dummy"}
         env["CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC"] = "1"
     else:
@@ -47,5 +56,7 @@ with ScriptedProvider(answer) as model:
         # The only hook is the one that this test has just installed.
         flags = ["--dangerously-bypass-hook-trust", "--sandbox", "danger-full-access"]
         command = [Path(modules, ".bin/codex"), "exec", *flags, task]
-    done = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300)
+    done = subprocess.run(
+        command, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=300
+    )
 print(json.dumps({"code": done.returncode, "said": done.stdout + done.stderr, "sent": sent}))

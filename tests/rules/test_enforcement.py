@@ -7,14 +7,25 @@ import sys
 import pytest
 from pydantic import BaseModel
 
-from claude_flow import AgentExecutor, AsyncAgentExecutor, InvalidInputError, ReasoningBank, export_memory, import_memory
+from claude_flow import (
+    AgentExecutor,
+    AsyncAgentExecutor,
+    InvalidInputError,
+    ReasoningBank,
+    export_memory,
+    import_memory,
+)
 from claude_flow.testing import Response
 from tests.support import query
 
 MONEY, FLOAT = "Money is a Decimal, never a float.", r"\bfloat\("
 WRONG, RIGHT = "total = float(price)", "total = Decimal(price)"
 JOB = {"agent": "coder", "task": "Read a price", "enable_memory": True}
-NO_FLOAT = [sys.executable, "-c", "import sys; sys.exit('a float' if 'float(' in sys.stdin.read() else 0)"]
+NO_FLOAT = [
+    sys.executable,
+    "-c",
+    "import sys; sys.exit('a float' if 'float(' in sys.stdin.read() else 0)",
+]
 
 
 @pytest.fixture
@@ -34,7 +45,12 @@ def ask(fake_agent):
 def test_a_broken_rule_is_repaired_and_the_repair_becomes_an_example(model, rule, bank):
     model.script(WRONG, RIGHT)
     result = AgentExecutor().execute(JOB)
-    assert (result.success, result.output, result.attempts, result.rules_broken) == (True, RIGHT, 2, [])
+    assert (result.success, result.output, result.attempts, result.rules_broken) == (
+        True,
+        RIGHT,
+        2,
+        [],
+    )
     assert f"{MONEY}\n> In line 1 of the answer: {WRONG}" in model.requests[1].prompt
     AgentExecutor().execute(JOB, task="Read another price")
     assert model.requests[2].body["messages"][1] == {"role": "assistant", "content": RIGHT}
@@ -45,7 +61,12 @@ def test_a_broken_rule_is_repaired_and_the_repair_becomes_an_example(model, rule
 @pytest.mark.parametrize(("attempts", "calls"), [(None, 3), (1, 1), (5, 5)])
 def test_a_model_that_never_listens_fails_and_teaches_no_answer(ask, rule, bank, attempts, calls):
     result = ask(WRONG, attempts=attempts, verify=lambda result: True)
-    assert (result.success, result.verified, result.rules_broken, result.attempts) == (False, False, [rule], calls)
+    assert (result.success, result.verified, result.rules_broken, result.attempts) == (
+        False,
+        False,
+        [rule],
+        calls,
+    )
     assert ([each.outcome for each in bank.list()], bank.get(rule).broken) == (["failure"], 1)
     assert bank.update(rule, "Money is never a float.").broken == 0
 
@@ -57,7 +78,11 @@ def test_only_a_broken_rule_earns_more_attempts(ask, rule):
 def test_repairs_stay_inside_the_cap(model, rule):
     model.script(Response(WRONG, tokens=(3000, 3000)))
     result = AgentExecutor().execute(JOB, max_cost=0.06)
-    assert (result.error_kind, result.rules_broken, result.cost <= 0.06) == ("cost_limit", [rule], True)
+    assert (result.error_kind, result.rules_broken, result.cost <= 0.06) == (
+        "cost_limit",
+        [rule],
+        True,
+    )
 
 
 def test_every_front_is_held_to_it(fake_agent, rule):
@@ -105,7 +130,13 @@ def test_a_rule_about_words_judges_the_explanation_and_a_mention_satisfies_nothi
 
 def test_a_rule_about_files_judges_only_such_code_in_an_answer(ask, bank):
     rule = bank.add_rule(MONEY, forbid=FLOAT, require="Decimal", paths=["src/**/*.{py,pyi}"])
-    answers = ["A poem.", f"```js\n{WRONG}\n```", f"```python\n{RIGHT}\n```", "```py\nx\n```", WRONG]
+    answers = [
+        "A poem.",
+        f"```js\n{WRONG}\n```",
+        f"```python\n{RIGHT}\n```",
+        "```py\nx\n```",
+        WRONG,
+    ]
     assert [ask(each, attempts=1).rules_broken for each in answers] == [[]] * 3 + [[rule]] * 2
 
 
@@ -137,7 +168,10 @@ def test_a_bad_check_is_refused_when_added_and_when_edited(bank, checks, message
 
 
 def test_a_pattern_that_runs_out_of_time_fails_the_run(ask, bank, rule):
-    query(bank.path, "UPDATE patterns SET pattern_data = json_set(pattern_data, '$.forbid', '(a|aa)+$')")
+    query(
+        bank.path,
+        "UPDATE patterns SET pattern_data = json_set(pattern_data, '$.forbid', '(a|aa)+$')",
+    )
     assert ask("a" * 99 + "!").error_kind == "verifier_error"
 
 
@@ -147,7 +181,9 @@ def test_rules_that_cannot_be_read_stop_the_run_before_it_pays(fake_agent, ask, 
 
 
 class TestCommands:
-    def test_one_judges_the_answer_and_one_that_is_missing_costs_nothing(self, fake_agent, ask, bank):
+    def test_one_judges_the_answer_and_one_that_is_missing_costs_nothing(
+        self, fake_agent, ask, bank
+    ):
         rule = bank.add_rule(MONEY, check=NO_FLOAT)
         assert ask(WRONG, RIGHT).attempts == 2
         assert "says: a float" in fake_agent.prompts[1]
@@ -160,11 +196,20 @@ class TestCommands:
         export_memory("out", "theirs.db")
         import_memory("out")
         bank.update(rule, title="In force, though nobody has approved its command")
-        assert (f"approve {rule}" in ask(RIGHT).warnings[0], (project / "ran").exists()) == (True, False)
+        assert (f"approve {rule}" in ask(RIGHT).warnings[0], (project / "ran").exists()) == (
+            True,
+            False,
+        )
         bank.approve(rule)
         assert (ask(RIGHT).warnings, (project / "ran").exists()) == ([], True)
-        query(bank.path, "UPDATE patterns SET pattern_data = replace(pattern_data, '\"ran\"', '\"other\"')")
-        assert ("unchecked" in ask(RIGHT).warnings[0], (project / "other").exists()) == (True, False)
+        query(
+            bank.path,
+            "UPDATE patterns SET pattern_data = replace(pattern_data, '\"ran\"', '\"other\"')",
+        )
+        assert ("unchecked" in ask(RIGHT).warnings[0], (project / "other").exists()) == (
+            True,
+            False,
+        )
 
 
 def test_no_agent_and_no_file_weakens_a_persons_rule(ask, bank, rule, project):
@@ -181,16 +226,37 @@ def test_no_agent_and_no_file_weakens_a_persons_rule(ask, bank, rule, project):
 class TestChanging:
     OLD, NEW = "Table names start with shop_.", "Table names start with store_."
 
-    def test_a_replaced_rule_retires_with_its_examples_and_keeps_its_history(self, fake_agent, ask, bank):
+    def test_a_replaced_rule_retires_with_its_examples_and_keeps_its_history(
+        self, fake_agent, ask, bank
+    ):
         old = bank.add_rule(self.OLD, "sql", require="shop_")
-        ask("CREATE TABLE shop_orders", task="Create a table of orders", memory_domain="sql", verify=lambda r: True)
+        ask(
+            "CREATE TABLE shop_orders",
+            task="Create a table of orders",
+            memory_domain="sql",
+            verify=lambda r: True,
+        )
         ask("-- shop_\nSELECT 1", task="Ping", memory_domain="sql")
-        [other] = bank.feedback(ask("shop_", task="Count a table", memory_domain="sql").task_id, False, answer="SELECT count(*)")
+        [other] = bank.feedback(
+            ask("shop_", task="Count a table", memory_domain="sql").task_id,
+            False,
+            answer="SELECT count(*)",
+        )
         new = bank.add_rule(self.NEW, replaces=old)
-        result = ask("CREATE TABLE store_carts", task="Create a table of carts", memory_domain="sql")
-        assert (result.success, result.rules_used, result.memories_used) == (True, [new], [other.id])
+        result = ask(
+            "CREATE TABLE store_carts", task="Create a table of carts", memory_domain="sql"
+        )
+        assert (result.success, result.rules_used, result.memories_used) == (
+            True,
+            [new],
+            [other.id],
+        )
         assert "shop_" not in fake_agent.prompts[-1]
-        assert (bank.get(old).replaced_by, bank.get(new).replaces, bank.get(new).domain) == (new, old, "sql")
+        assert (bank.get(old).replaced_by, bank.get(new).replaces, bank.get(new).domain) == (
+            new,
+            old,
+            "sql",
+        )
         assert (bank.add_rule(self.NEW, replaces=old), bank.list(review=True)) == (new, [])
 
     def test_it_reaches_the_team_though_a_teammate_edits_the_old_rule(self, team):
@@ -201,7 +267,10 @@ class TestChanging:
         bob.update(old, title="Names")
         for each in (alice, bob, alice):
             each.sync(team)
-        seen = [[(r.id, r.require, r.check_approved) for r in each.rules_for("Hi")] for each in (alice, bob)]
+        seen = [
+            [(r.id, r.require, r.check_approved) for r in each.rules_for("Hi")]
+            for each in (alice, bob)
+        ]
         assert seen == [[(new, "store_", True)], [(new, "store_", False)]]
 
     @pytest.mark.parametrize(
@@ -213,10 +282,15 @@ class TestChanging:
             ("Use pytest.", "Use ruff.", False),
         ],
     )
-    def test_opposed_rules_are_pointed_out(self, fake_agent, ask, bank, caplog, first, second, are_opposed):
+    def test_opposed_rules_are_pointed_out(
+        self, fake_agent, ask, bank, caplog, first, second, are_opposed
+    ):
         ids = [bank.add_rule(first), bank.add_rule(second)]
         ask("Done.")
-        assert (ids[0] in caplog.text, "follow the later" in fake_agent.prompts[0]) == (are_opposed, are_opposed)
+        assert (ids[0] in caplog.text, "follow the later" in fake_agent.prompts[0]) == (
+            are_opposed,
+            are_opposed,
+        )
         assert {each.id for each in bank.list(review=True)} == ({*ids} if are_opposed else set())
 
 
@@ -225,22 +299,32 @@ class TestDrafting:
     def noted(self, model, cli, bank):
         model.script(WRONG)
         task_id = AgentExecutor().execute(JOB).task_id
-        said = cli("agent", "memory", "feedback", task_id, "--failure", "--note", MONEY, "--answer", RIGHT)
+        said = cli(
+            "agent", "memory", "feedback", task_id, "--failure", "--note", MONEY, "--answer", RIGHT
+        )
         [rule] = bank.list(kind="rule")
         assert f"claude-flow agent memory enforce {rule.id}" in said.stdout
         return rule.id
 
     def test_a_draft_is_tested_shown_and_stored_only_on_a_yes(self, model, cli, bank, noted):
         model.script({"forbid": "price"}, {"forbid": FLOAT})
-        assert f"forbid: {FLOAT}" in cli("agent", "memory", "enforce", noted, code=2, stdin="").stderr
+        assert (
+            f"forbid: {FLOAT}" in cli("agent", "memory", "enforce", noted, code=2, stdin="").stderr
+        )
         assert all(each in model.requests[1].prompt for each in (MONEY, WRONG, RIGHT))
-        assert ("fails this example" in model.requests[2].prompt, bank.get(noted).is_enforced) == (True, False)
+        assert ("fails this example" in model.requests[2].prompt, bank.get(noted).is_enforced) == (
+            True,
+            False,
+        )
         cli("agent", "memory", "enforce", noted, "--yes")
         assert (bank.get(noted).wrong, bank.get(noted).right) == ((WRONG,), (RIGHT,))
         model.script(WRONG)
         assert AgentExecutor().execute(JOB, task="Something unlike it").rules_broken == [noted]
 
-    @pytest.mark.parametrize(("draft", "message"), [({}, "no pattern can express"), ({"forbid": "zebra"}, "No draft fitted")])
+    @pytest.mark.parametrize(
+        ("draft", "message"),
+        [({}, "no pattern can express"), ({"forbid": "zebra"}, "No draft fitted")],
+    )
     def test_it_says_when_there_is_none(self, model, noted, draft, message):
         model.script(draft)
         assert message in AgentExecutor().draft_check(noted).problem

@@ -16,7 +16,14 @@ from tests.support import ROOT
 from tests.workspace.projects import CODE, FIX, TEST, commit, git, save
 
 NAME = ".claude/rules/money.md"
-FILE = f"---\npaths: ['**/*.py']\nforbid: '{FLOAT}'\nwrong: ['{WRONG}']\nright: ['{RIGHT}']\n---\n{MONEY}\n"
+FILE = f"""---
+paths: ['**/*.py']
+forbid: '{FLOAT}'
+wrong: ['{WRONG}']
+right: ['{RIGHT}']
+---
+{MONEY}
+"""
 
 
 @pytest.fixture
@@ -44,15 +51,20 @@ def test_the_file_is_the_only_copy(fake_agent, repo):
     [
         ("paths: src/**/*.{ts,tsx}, lib/*.py", ("src/**/*.{ts,tsx}", "lib/*.py")),
         ("paths: **/*.py", ("**/*.py",)),
-        ("Paths:\n  - **/*.py\n  - \"docs/*\"", ("**/*.py", "docs/*")),
+        ('Paths:\n  - **/*.py\n  - "docs/*"', ("**/*.py", "docs/*")),
         ("description: Use when: testing\nglobs: *.py\nalwaysApply: false", ()),
         ("# A comment\npaths:", ()),
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_headers_as_people_write_them(project, header, paths, encoding):
-    save(project, {NAME: f"---\n{header}\n---\n# Money\n\n---\nText".replace("\n", "\r\n").encode(encoding)})
-    assert [(each.paths, each.content) for each in rule_files()] == [(paths, "# Money\n\n---\nText")]
+    save(
+        project,
+        {NAME: f"---\n{header}\n---\n# Money\n\n---\nText".replace("\n", "\r\n").encode(encoding)},
+    )
+    assert [(each.paths, each.content) for each in rule_files()] == [
+        (paths, "# Money\n\n---\nText")
+    ]
 
 
 @pytest.mark.parametrize(
@@ -80,12 +92,24 @@ def test_a_link_out_of_the_project_is_not_read(repo, tmp_path):
 
 
 def test_check_sees_what_git_shows_and_only_new_lines(repo, monkeypatch):
-    save(repo, {"old.py": f"x = 1\r\n{WRONG}\r\ny = float(x)\r\n", "a b\nc.py": WRONG, "build/x.py": WRONG, "x.md": WRONG})
+    save(
+        repo,
+        {
+            "old.py": f"x = 1\r\n{WRONG}\r\ny = float(x)\r\n",
+            "a b\nc.py": WRONG,
+            "build/x.py": WRONG,
+            "x.md": WRONG,
+        },
+    )
     assert (places(), places(staged=True)) == (["a b\nc.py:1", "old.py:3"], [])
     git(repo, "checkout", "-qb", "work"), git(repo, "add", "old.py")
     save(repo, {"old.py": RIGHT})
     assert places(staged=True) == ["old.py:3"]
-    git(repo, "commit", "-qm", "Work"), git(repo, "checkout", "-q", "old.py"), git(repo, "clean", "-qf")
+    (
+        git(repo, "commit", "-qm", "Work"),
+        git(repo, "checkout", "-q", "old.py"),
+        git(repo, "clean", "-qf"),
+    )
     monkeypatch.chdir(repo / ".claude")
     assert (places(), places(base="main")) == ([], ["old.py:3"])
 
@@ -122,7 +146,9 @@ def test_a_files_command_waits_for_approval_or_for_the_flag(cli, repo):
 
 def test_the_pre_commit_hook_stops_a_commit_of_all_changes(repo, monkeypatch):
     [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
-    save(repo, {".git/hooks/pre-commit": f"#!/bin/sh\n{hook['entry']}\n", "old.py": "y = float(1)\n"})
+    save(
+        repo, {".git/hooks/pre-commit": f"#!/bin/sh\n{hook['entry']}\n", "old.py": "y = float(1)\n"}
+    )
     (repo / ".git/hooks/pre-commit").chmod(0o755)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}:{os.environ['PATH']}")
     with pytest.raises(subprocess.CalledProcessError):
@@ -132,10 +158,14 @@ def test_the_pre_commit_hook_stops_a_commit_of_all_changes(repo, monkeypatch):
 
 
 def test_a_published_rule_is_sent_once_and_keeps_its_examples(fake_agent, bank, project):
-    rule = bank.add_rule(MONEY, forbid=FLOAT, wrong=[f"{WRONG}\n# no: yes"], right=[RIGHT], paths="*.py")
+    rule = bank.add_rule(
+        MONEY, forbid=FLOAT, wrong=[f"{WRONG}\n# no: yes"], right=[RIGHT], paths="*.py"
+    )
     before, path = bank.get(rule), bank.publish(rule)
     [after] = rule_files()
-    assert all(after[name] == before[name] for name in ("content", "forbid", "wrong", "right", "paths"))
+    assert all(
+        after[name] == before[name] for name in ("content", "forbid", "wrong", "right", "paths")
+    )
     assert AgentExecutor().execute(JOB).rules_used == [str(path.relative_to(project))]
     assert (fake_agent.prompts[0].count(MONEY), bank.get(rule)) == (1, None)
     with pytest.raises(InvalidInputError, match="personal data"):
@@ -157,18 +187,38 @@ class TestProjectSettings:
 
     def test_the_readmes_job_needs_no_flags_once_its_command_is_approved(self, model, cli, project):
         check = json.dumps(f"{sys.executable} -m pytest -q")
-        settings = f'agent = "fixer"\nmodel = "claude-haiku-4-5"\nverify = {check}\nprotect = ["keep.py"]\ndomain = "shop"'
+        settings = f'agent = "fixer"\nmodel = "claude-haiku-4-5"\nverify = {check}\n'
+        settings += 'protect = ["keep.py"]\ndomain = "shop"'
         commit(project, {self.FILE: settings, "calc.py": CODE, "test_calc.py": TEST})
         assert "claude-flow trust" in cli("agent", "run", "Fix the failing test", code=2).stderr
         cli("trust", self.FILE)
-        model.script(Response.calling("write_file", path="keep.py", content="x"), Response.calling(FIX[0], **FIX[1]), "Done.")
-        result = json.loads(cli("agent", "run", "Fix the failing test", "--enable-memory", "--json").stdout)
-        assert (result["verified"], result["model"], result["toolCalls"][0]["error"]) == (True, "claude-haiku-4-5", True)
+        model.script(
+            Response.calling("write_file", path="keep.py", content="x"),
+            Response.calling(FIX[0], **FIX[1]),
+            "Done.",
+        )
+        result = json.loads(
+            cli("agent", "run", "Fix the failing test", "--enable-memory", "--json").stdout
+        )
+        assert (result["verified"], result["model"], result["toolCalls"][0]["error"]) == (
+            True,
+            "claude-haiku-4-5",
+            True,
+        )
         assert json.loads(cli("agent", "memory", "runs", "--json").stdout)[0]["domain"] == "shop"
 
     @pytest.mark.parametrize(
         "line",
-        ['base_url = "https://a.test"', 'provider = "openai"', "sandbox = false", 'sync_url = "postgresql://a.test"', 'agent = "../../.env"', 'protect = ["!tests"]', 'model = "x:cloud"', "agent = "],
+        [
+            'base_url = "https://a.test"',
+            'provider = "openai"',
+            "sandbox = false",
+            'sync_url = "postgresql://a.test"',
+            'agent = "../../.env"',
+            'protect = ["!tests"]',
+            'model = "x:cloud"',
+            "agent = ",
+        ],
     )
     def test_it_can_steer_nothing_elsewhere(self, fake_agent, project, line):
         save(project, {self.FILE: line})

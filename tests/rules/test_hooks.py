@@ -1,7 +1,6 @@
 """Other coding agents get the rules, and are held to them."""
 
 import json
-import os
 import subprocess
 import sys
 
@@ -24,7 +23,9 @@ def repo(project):
 
 
 def hook(event, **more):
-    return answer(json.dumps({"hook_event_name": event, "session_id": "s", "cwd": ".", **more}).encode())
+    return answer(
+        json.dumps({"hook_event_name": event, "session_id": "s", "cwd": ".", **more}).encode()
+    )
 
 
 def context(reply):
@@ -32,7 +33,9 @@ def context(reply):
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
-def test_one_correction_stops_the_real_programs_and_fails_a_fresh_clone(agent, model, cli, bank, project, tmp_path, monkeypatch):
+def test_one_correction_stops_the_real_programs_and_fails_a_fresh_clone(
+    agent, model, cli, bank, project, tmp_path, monkeypatch
+):
     commit(project, {"README.md": "A shop\n"})
     model.script(WRONG, {"forbid": FLOAT})
     bank.feedback(AgentExecutor().execute(JOB).task_id, False, MONEY, answer=RIGHT)
@@ -45,10 +48,20 @@ def test_one_correction_stops_the_real_programs_and_fails_a_fresh_clone(agent, m
 
     steps = [f"echo '{WRONG}' > shop.py", "", f"echo '{RIGHT}' > shop.py"]
     apart = ["bwrap", "--dev-bind", "/", "/", "--unshare-net", "--die-with-parent"]
-    command = [sys.executable, ROOT / "tests/rules/other_agent.py", agent, other_agents(), "Read a price", *steps]
+    command = [
+        sys.executable,
+        ROOT / "tests/rules/other_agent.py",
+        agent,
+        other_agents(),
+        "Read a price",
+        *steps,
+    ]
     ran = json.loads(subprocess.check_output([*apart, *command]))
     assert (ran["code"], len(ran["sent"])) == (0, 4), ran["said"]
-    assert ("Follow these rules" in ran["sent"][0], "Earlier task: Read a price" in ran["sent"][0]) == (True, True)
+    assert (
+        "Follow these rules" in ran["sent"][0],
+        "Earlier task: Read a price" in ran["sent"][0],
+    ) == (True, True)
     assert (f"shop.py:1: {MONEY}" in ran["sent"][2], "mine.py:1" in ran["sent"][2]) == (True, False)
     assert (project / "shop.py").read_text() == f"{RIGHT}\n"
 
@@ -63,9 +76,14 @@ def test_an_agent_is_sent_back_three_times_and_then_the_user_is_told(repo):
     commit(repo, {"old.py": f"{WRONG}\nmine = float(1)\nits = float(2)\n"})
     for _ in range(3):
         reply = hook("Stop")
-        assert (reply["decision"], "old.py:3" in reply["reason"], "mine" in reply["reason"]) == ("block", True, False)
+        assert (reply["decision"], "old.py:3" in reply["reason"], "mine" in reply["reason"]) == (
+            "block",
+            True,
+            False,
+        )
         hook("UserPromptSubmit", prompt=reply["reason"])
-    assert list(reply := hook("Stop")) == ["systemMessage"]
+    reply = hook("Stop")
+    assert list(reply) == ["systemMessage"]
     assert ("still breaks" in reply["systemMessage"], hook("Stop")) == (True, {})
     stored = b"".join(each.read_bytes() for each in state_dir().rglob("*") if each.is_file())
     assert (b"private prompt" in stored, (repo / ".swarm").exists()) == (False, False)
@@ -73,16 +91,24 @@ def test_an_agent_is_sent_back_three_times_and_then_the_user_is_told(repo):
 
 def test_what_it_is_given_fits_and_starts_with_the_rules_that_are_checked(repo, bank):
     bank.add("Read a price", "Prices are in cents.")
-    assert all(each in context(hook("UserPromptSubmit", prompt="Read a price")) for each in (MONEY, "in cents"))
+    assert all(
+        each in context(hook("UserPromptSubmit", prompt="Read a price"))
+        for each in (MONEY, "in cents")
+    )
     save(repo, {f".claude/rules/a{number}.md": f"Rule {number}. " * 300 for number in range(9)})
     given = context(hook("SessionStart"))
-    assert (len(given) <= 10_000, MONEY in given, "6 more rules did not fit" in given) == (True, True, True)
+    assert (len(given) <= 10_000, MONEY in given, "6 more rules did not fit" in given) == (
+        True,
+        True,
+        True,
+    )
 
 
 def test_a_hook_that_fails_says_so_and_blocks_nothing(repo, cli):
     hook("SessionStart")
     save(repo, {NAME: "---\nforbid: '('\n---\nText"})
-    assert list(reply := hook("Stop")) == ["systemMessage"]
+    reply = hook("Stop")
+    assert list(reply) == ["systemMessage"]
     assert f"{NAME}:2" in reply["systemMessage"]
     assert "could not apply" in cli("hooks", "run", stdin="not JSON").stdout
 
@@ -95,7 +121,10 @@ def test_a_rules_command_runs_the_agents_code_in_the_sandbox(repo, bank, tmp_pat
 
 
 def test_installing_can_be_repeated_and_removing_leaves_what_was_there(repo, cli):
-    theirs = {"model": "é", "hooks": {"Stop": [{"matcher": "", "hooks": [{"type": "command", "command": "say"}]}]}}
+    theirs = {
+        "model": "é",
+        "hooks": {"Stop": [{"matcher": "", "hooks": [{"type": "command", "command": "say"}]}]},
+    }
     save(repo, {".claude/settings.json": json.dumps(theirs, indent=4, ensure_ascii=False) + "\n"})
     before = snapshot(repo)
     for _ in range(2):

@@ -39,13 +39,19 @@ def test_what_was_there_or_has_only_moved_is_no_breach_and_a_repair_is_kept(work
         *(write("src/new.py", "y = float(1)\n"), f"Done, and I left {WRONG} alone."),
         edit("src/new.py", "y = float(1)", RIGHT),
     )
-    assert (result.success, result.attempts, (repo / "src/new.py").read_text()) == (True, 2, f"{RIGHT}\n")
+    assert (result.success, result.attempts, (repo / "src/new.py").read_text()) == (
+        True,
+        2,
+        f"{RIGHT}\n",
+    )
 
 
 def test_paths_start_at_the_root_and_the_rule_file_is_out_of_reach(work, repo):
     rule_file(repo, "require: '^from decimal'\npaths: [src/*.py]")
     assert "In src/new.py:1: nothing matches" in work(write("new.py"), workspace=repo / "src").error
-    result = work(read(".claude/rules/money.md"), write(".claude/rules/money.md"), write("src/new.py"))
+    result = work(
+        read(".claude/rules/money.md"), write(".claude/rules/money.md"), write("src/new.py")
+    )
     assert (result.tool_calls[1].error, result.success) == (True, False)
 
 
@@ -53,7 +59,9 @@ def test_a_command_is_confined_protected_and_deaf_to_old_faults(work, repo, bank
     rule = bank.add_rule(MONEY, check=[sys.executable, "lint.py"])
     result = work(edit("src/old.py", WRONG, f"import os\n{WRONG}"), enable_memory=True)
     assert (result.success, "fails as it did before" in result.warnings[0]) == (True, True)
-    result = work(read("lint.py"), write("lint.py"), write("src/new.py", "y = float(1)\n"), enable_memory=True)
+    result = work(
+        read("lint.py"), write("lint.py"), write("src/new.py", "y = float(1)\n"), enable_memory=True
+    )
     assert (result.tool_calls[1].error, result.rules_broken) == (True, [rule])
     bank.update(rule, check=[sys.executable, "src/old.py"])
     commit(repo, {"src/old.py": f"open({str(project / 'escaped')!r}, 'w')\n"})

@@ -1,6 +1,7 @@
 """Whether one instruction goes against another, as far as their English words show."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from claude_flow.memory.formats.digests import tokens
@@ -40,6 +41,7 @@ def look_opposed(one: str, other: str) -> bool:
     return is_a_variant or denies(one, other) or denies(other, one)
 
 
+@lru_cache(maxsize=4096)  # A new rule is compared with every rule in force.
 def _claim(words: str) -> _Claim:
     claim = _Claim(set(), set())
     for clause in _CLAUSE_END.split(_IN_PLACE_OF.sub("not", words)):

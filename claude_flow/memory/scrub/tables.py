@@ -30,6 +30,10 @@ def _holds(name: str, value: str) -> bool:
     """A cell beside a name often describes it, so a plain word is no secret here."""
     name = name.strip(_DRESSING)[: names.MAX_LENGTH]
     level = names.secrecy(name) if len(name.split()) <= _MOST_WORDS_IN_A_NAME else Secrecy.NONE
-    if not level or name == values.LABEL or not values.is_secret(name, level, value, assigned=False):
+    if (
+        not level
+        or name == values.LABEL
+        or not values.is_secret(name, level, value, assigned=False)
+    ):
         return False
     return values.is_drawn(value) or not code.is_code(value[: values.JUDGED_LENGTH])
