@@ -9,13 +9,28 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from claude_flow._files import cache_dir
-from tests.benchmarks import batches, bulk, chart, lessons, notes, quality, runs, scale, team
+from tests.benchmarks import (
+    batches,
+    bulk,
+    chart,
+    imports,
+    lessons,
+    notes,
+    quality,
+    rules,
+    runs,
+    scale,
+    team,
+)
 from tests.benchmarks.harness import Bench
 from tests.prepare import prepare
 from tests.support import ROOT
 
 SECTIONS = {
     "runs": runs.measure,
+    "memory": runs.with_memory,
+    "rules": rules.measure,
+    "imports": imports.measure,
     "recall": lessons.recall,
     "consolidation": lessons.consolidation,
     "notes": notes.measure,

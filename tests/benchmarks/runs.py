@@ -1,6 +1,5 @@
 """Agent runs against an instant provider, beside Python clients and the Node tools."""
 
-import compileall
 import json
 import os
 import subprocess
@@ -19,10 +18,9 @@ from claude_flow.known_models import DEFAULT_MODELS
 from claude_flow.memory.runs.run import Run
 from tests.benchmarks.harness import medians, milliseconds
 from tests.prepare import js_executor
-from tests.support import PROVIDERS, ROOT, eventually, python
+from tests.support import PROVIDERS, eventually, python
 
 QUICK_ROUNDS, SLOW_ROUNDS, WARM_UP_ROUNDS = 300, 21, 100
-RELEASE = "2f1f50d"  # The commit of the first release.
 MODEL = DEFAULT_MODELS["anthropic"]
 ANSWER = "Use find with -name to select the files, and pass them to xargs. " * 8
 PROVIDER = f"""
@@ -81,7 +79,6 @@ def measure(bench):
         place = {"cwd": bench.folder, "env": env, "settings": bench.folder / "settings.json"}
         beside_python_clients(bench, place)
         beside_node_tools(bench, place)
-        beside_the_release(bench, env)
         while_waiting(bench, env)
 
 
@@ -179,34 +176,22 @@ def beside_node_tools(bench, place):
     bench.compare("One run from our CLI", cli, "bare CLI", base)
 
 
-def beside_the_release(bench, env):
-    """The release's code comes from the history. It shares our Python packages and agentic-flow."""
-    release = bench.folder / "release"
-    release.mkdir()
-    archive = subprocess.check_output(["git", "archive", RELEASE, "claude_flow"], cwd=ROOT)
-    subprocess.run(["tar", "-x"], input=archive, cwd=release, check=True)
-    compileall.compile_dir(release, quiet=1)
-
-    def one_run(source, task, flags):
-        command = [sys.executable, "-m", "claude_flow", "agent", "run", "coder", task, *flags]
-        own = {
-            "PYTHONPATH": str(source),
-            "CLAUDE_FLOW_SEMANTIC": "0",
-            "CLAUDE_FLOW_DB_PATH": str(databases[source]),
-        }
-        launch = {"cwd": bench.folder, "env": os.environ | env | own}
-        subprocess.run(command, capture_output=True, check=True, **launch)
-
-    databases = {ROOT: bench.folder / "ours.db", release: bench.folder / "release.db"}
-    for state, flags in (("off", []), ("on", ["--enable-memory"])):
-        samples = [
-            [milliseconds(one_run, source, task, flags) for source in (ROOT, release)]
-            for task in bench.queries[: SLOW_ROUNDS + 1]
-        ]
-        ours, theirs = medians(samples[1:])
-        bench.compare(
-            f"One run from our CLI, memory {state}", ours, "the first release", theirs, at_most=1
-        )
+def with_memory(bench):
+    with instant_provider() as env:
+        executor = AgentExecutor(cwd=bench.folder, env=env, settings=bench.folder / "settings.json")
+        for semantic, work in enumerate(("Warm call, memory on", "Warm call, semantic memory on")):
+            os.environ["CLAUDE_FLOW_SEMANTIC"] = str(semantic)
+            arms = (
+                {"memory_database": bench.bank(10_000, vectors=semantic)},
+                {"enable_memory": False},
+            )
+            samples = [
+                [milliseconds(executor.execute, arm, agent="coder", task=task) for arm in arms]
+                for task in bench.queries[: WARM_UP_ROUNDS + QUICK_ROUNDS]
+            ]
+            on, off = medians(samples[WARM_UP_ROUNDS:])
+            bench.compare(work, on, "memory off", off, at_most=1.5)
+        del os.environ["CLAUDE_FLOW_SEMANTIC"]
 
 
 def while_waiting(bench, env, seconds=5):

@@ -1,0 +1,38 @@
+"""What 200 pattern rules cost: on an answer, and in `claude-flow check`."""
+
+import inspect
+import subprocess
+import sys
+
+from claude_flow import check_text, rule_files
+from tests.benchmarks.harness import figure, median_of, medians, milliseconds
+from tests.workspace.projects import commit, save
+
+PATTERNS = {
+    "that start with a word": [r"\bold_api_{}\(", r"^import legacy{}\b", r"print_{}\(.*\)"],
+    "with no fixed start": [r"\w+_v{}\s*=", r"(?i)\b(?:todo|fixme)[-_ ]{}\b", r"[A-Z]\w*Impl{}\b"],
+}
+
+
+def measure(bench):
+    def command(*args):
+        line = [sys.executable, "-m", "claude_flow", *args]
+        subprocess.run(line, cwd=root, capture_output=True, check=True)
+
+    code = inspect.getsource(subprocess)
+    for number, (kind, patterns) in enumerate(PATTERNS.items()):
+        (root := bench.folder / f"rules{number}").mkdir()
+        headers = [f"forbid: '{patterns[n % 3].format(n)}'" for n in range(200)]
+        commit(
+            root, {f".claude/rules/{n}.md": f"---\n{h}\n---\nNo." for n, h in enumerate(headers)}
+        )
+        save(root, {"new.py": "".join(code.splitlines(keepends=True)[:1000])})
+
+        rules, work = rule_files(root), f"200 patterns {kind}"
+        took = median_of(lambda text, rules=rules: check_text(text, rules), [code[:10_240]] * 51)
+        met = "yes" if took < 5 else "**no**"
+        bench.row(f"{work}, on a 10 KB answer", figure(took, "ms"), "", "", "< 5 ms", met)
+        ours, floor = medians(
+            (milliseconds(command, "check"), milliseconds(command, "--help")) for _ in range(15)
+        )
+        bench.compare(f"{work}, `check` of 1,000 lines", ours, "`--help`", floor, at_most=1.5)
