@@ -19,6 +19,7 @@ from claude_flow.result import AgentExecutionResult
 
 _FORMULA = re.compile(r"(?![-+]?\d+(?:[.,]\d+)?\Z)'*(?:[\t\r]|\s*[=+@＝＋－＠-])")
 _OURS = ("passed", "cost", "error", "task_id")
+_NOT_RUN = json.dumps(["", {}, ["", "", "not_run", ""]])
 _MOST_FIELDS = 200
 
 
@@ -101,9 +102,7 @@ class ResultSheet:
             found = self._results.execute(
                 "SELECT cells FROM results WHERE row = ?", [index]
             ).fetchone()
-            text, values, figures = (
-                json.loads(found[0]) if found else ("", {}, ["", "", "not_run", ""])
-            )
+            text, values, figures = json.loads(found[0] if found else _NOT_RUN)
             own = (
                 [v for _, v in row.cells]
                 if len(names) == 1

@@ -207,8 +207,14 @@ def _ollama(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]
 
 def _responses(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]]:
     place = {"item_id": "msg_1", "output_index": 0, "content_index": 0, "logprobs": []}
-    start = [{"type": "response.output_text.delta", "delta": piece, **place} for piece in pieces]
-    items = [{"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}]
+    message = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
+    start = [{"type": "response.output_item.added", "output_index": 0, "item": message}]
+    start += [{"type": "response.output_text.delta", "delta": piece, **place} for piece in pieces]
+    text = {"type": "output_text", "text": "".join(pieces), "annotations": []}
+    items: list[dict[str, Any]] = [
+        {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "sealed"}
+    ]
+    items += [message | {"content": [text]}] if text["text"] else []
     items += [
         {"type": "function_call", "call_id": id, "name": name, "arguments": "".join(halves)}
         for _, id, name, halves in _calls(response)
@@ -217,6 +223,9 @@ def _responses(pieces: list[str], response: Response) -> tuple[list[Any], list[A
     reason = response.stop_reason or ("max_output_tokens" if response.ending == "length" else None)
     status = "incomplete" if reason else "completed"
     whole = {"status": status, "incomplete_details": reason and {"reason": reason}, "output": items}
-    whole |= _counts(response, "usage", "input_tokens", "output_tokens")
+    usage = _counts(response, "usage", "input_tokens", "output_tokens")
+    if response.tokens:
+        usage["usage"]["total_tokens"] = sum(response.tokens)
+    whole |= {"id": "resp_1", **usage}
     end = [{"type": f"response.{status}", "response": whole}]
     return [each | {"sequence_number": number} for number, each in enumerate(start)], end

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("transport")
 def test_only_agents_that_can_run_are_listed(agentic_flow, project):
     local_agent(project, "mine")
     executor = AgentExecutor()
-    assert len(executor.list_agents("package")) == 68 + 3  # agentic-flow's, and ours.
+    assert len(executor.list_agents("package")) == 68 + 4  # agentic-flow's, and ours.
     assert executor.list_agents("local") == ["mine"]
     assert executor.get_agent_info("mine").system_prompt == "Answer briefly."
     assert executor.get_agent_info("nope") is None

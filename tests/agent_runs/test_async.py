@@ -21,7 +21,9 @@ def test_both_classes_have_the_same_methods():
         public = [name for name in dir(cls) if not name.startswith("_")] + ["__init__"]
         return {name: inspect.signature(getattr(cls, name)).parameters for name in public}
 
-    assert methods(AsyncAgentExecutor) == methods(AgentExecutor)
+    blocking = methods(AgentExecutor)
+    del blocking["batch"]  # A `Batch` is iterated on the caller's thread.
+    assert methods(AsyncAgentExecutor) == blocking
 
 
 def test_the_loop_runs_while_the_model_works(model):

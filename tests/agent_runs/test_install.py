@@ -107,13 +107,11 @@ def test_the_whole_tree_is_pinned():
     assert all("integrity" in entry and "resolved" not in entry for entry in fetched)
 
 
-def test_the_first_releases_install_runs_until_setup_replaces_it(model, npm_log, cli, run):
+def test_setup_replaces_an_install_that_is_out_of_date(model, npm_log, cli, run):
     cli("setup")
     (install.home() / ".complete").write_text("")
     (install.home() / "bulk").write_text("1.7 GB")
-    assert run().success
-    assert cli("agent", "run", "coder", "Hi", "-q").stdout == "Done.\n"
-    assert "`claude-flow setup` replaces it" in cli("doctor").stdout
+    assert "claude-flow setup" in run().error
     cli("setup")
     cli("setup")
     assert (not (install.home() / "bulk").exists(), npm_log.read_text().count("ci")) == (True, 2)

@@ -68,7 +68,7 @@ def test_the_stream_option_prints_the_answer(fake_agent, run, capsys):
 
 
 def test_memory_options_without_memory_are_a_warning(fake_agent, run):
-    assert "not enabled" in run(memory_domain="web").warnings[0]
+    assert "not enabled" in run(memory_retrieval_k=2).warnings[0]
 
 
 def test_a_missing_working_folder_is_named(fake_agent):

@@ -159,7 +159,7 @@ def test_the_scripted_replies_have_the_vendors_types():
     ],
 )
 def test_each_model_gets_the_parameters_that_it_takes(model, run, provider, name, sent):
-    result = run(provider=provider, model=name, temperature=0.2)
+    result = run(provider=provider, model=name, temperature=0.2, max_cost=10)
     body = model.requests[0].body
     assert {key: body[key] for key in body if "tokens" in key or key == "temperature"} == sent
     assert ("temperature was left out" in "".join(result.warnings)) is ("temperature" not in sent)

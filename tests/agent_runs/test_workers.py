@@ -88,7 +88,7 @@ def test_a_frozen_worker_times_out_and_is_replaced(model, run):
     run()
     [frozen] = workers()
     frozen.suspend()
-    assert run("x" * 5_000_000, timeout=300).error_kind == "timeout"
+    assert run("x" * 5_000_000, timeout=300, max_cost=100).error_kind == "timeout"
     assert (is_gone(frozen.pid), run().success, len(model.requests)) == (True, True, 2)
 
 
@@ -143,7 +143,7 @@ def test_a_used_executor_can_be_pickled(model, kind):
         return asyncio.run(result) if kind is AsyncAgentExecutor else result
 
     executor = kind(env={"ANTHROPIC_API_KEY": "pickled"})
-    execute(executor, enable_memory=True, memory_database="mine.db")
+    execute(executor, enable_memory=True)
     assert execute(pickle.loads(pickle.dumps(executor))).memories_retrieved == 1
     assert model.requests[1].headers["x-api-key"] == "pickled"
 

@@ -39,7 +39,7 @@ def test_the_plans_five_usage_examples(model, shell, project):
 
     assert "• Total memories: 3\n   • Average confidence: 0.70" in shell("agent memory status")
     assert not (project / ".swarm/memory.db-wal").exists()
-    assert "used: 1 times" in shell("agent memory list --sort confidence --limit 5")
+    assert "used: 1 time)" in shell("agent memory list --sort confidence --limit 5")
     assert "Consolidation complete" in shell("agent memory consolidate")
 
     reading = 'agent run researcher "Research CSRF protection" --enable-memory --no-learning'
@@ -117,7 +117,7 @@ def test_the_demo_says_it_is_scripted_learns_and_leaves_nothing(agentic_flow, sh
 def test_the_demo_takes_a_real_provider(model, shell):
     model.script("CREATE TABLE shop_a")
     assert "real model on gemini" in shell("demo --provider gemini")
-    assert len(model.requests) == 3
+    assert len(model.requests) == 4
 
 
 def test_a_terminal_shows_progress_and_no_control_codes_from_the_answer(model):
@@ -143,8 +143,8 @@ def test_lessons_and_notes_need_no_node(shell, monkeypatch):
     assert (note["memory_id"], note["agent_id"], note["metadata"]) == (1, "a", {"n": 1})
     assert json.loads(shell("memory get --key v1 --json")) == note
     assert "Ensemble voting" in shell("memory ls --type insight --limit 5")
-    assert "Exported 1 lessons and 1 notes" in shell("agent memory export out.jsonl")
-    assert "Imported 1 lessons and 1 notes" in shell("agent memory import out.jsonl --db other.db")
+    assert "Exported 1 lesson and 1 note" in shell("agent memory export out.jsonl")
+    assert "Imported 1 lesson and 1 note" in shell("agent memory import out.jsonl --db other.db")
     shell("memory delete 1")
     shell(f"agent memory forget {lesson}")
     assert json.loads(shell("memory --json stats")) == {"total": 0, "by_type": {}}

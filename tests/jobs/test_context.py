@@ -8,9 +8,8 @@ from claude_flow import InvalidInputError
 from tests.support import local_agent, stored_bytes
 
 
-def test_they_reach_the_model_and_not_the_memory(model, transport, run, bank):
+def test_they_reach_the_model_and_only_the_material_is_stored(model, transport, run, bank):
     Path("schema.sql").write_bytes("CREATE TABLE zébra;\r\n```\r\n".encode("utf-16"))
-    bank.add("Bake sourdough", "Proof it overnight.")
     model.script("CREATE TABLE zébra;")
     options = {"context": "Bake sourdough", "files": ["schema.sql"], "instructions": "Be kind."}
     result = run("Review it", **options, enable_memory=True)
@@ -26,7 +25,9 @@ def test_they_reach_the_model_and_not_the_memory(model, transport, run, bank):
     )
     assert (request.system[:6], request.system[-8:]) == ("# Code", "Be kind.")
     assert (result.memories_used, "prompt" in result.to_dict()) == ([], False)
-    assert [(each.task, each.content) for each in result.lessons] == [("Review it", result.output)]
+    [lesson] = result.lessons
+    assert (lesson.task, lesson.example.answer) == ("Review it", result.output)
+    assert "Bake sourdough" in lesson.example.material
     assert b"Be kind" not in stored_bytes(bank.path)
 
 

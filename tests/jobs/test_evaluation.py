@@ -145,7 +145,7 @@ def test_the_statistics_are_scipys(some, others):
 
 @pytest.mark.parametrize(("arms", "rows", "share"), [(2, 30, 0.5), (2, 200, 0.8), (4, 60, 0.6)])
 def test_equal_arms_are_seldom_called_different_and_the_interval_covers(arms, rows, share):
-    chance, called, covered, trials = random.Random(rows), 0, 0, 300
+    chance, called, covered, trials = random.Random(rows), 0, 0, 1000
     for _ in range(trials):
         scores = [
             scoring.Scores("", {row: (chance.random() < share, "") for row in range(rows)})

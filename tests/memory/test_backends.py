@@ -29,7 +29,7 @@ def executor(backend):
 class TestContract:
     def test_the_loop_learns_recalls_and_makes_no_other_call(self, executor, model, bank):
         secret = "ghp_" + "Zq7" * 12
-        model.script(f"Sign with RS256. {secret}")
+        model.script("Sign with RS256.", f"Use {secret}")
         first = executor.execute(agent="coder", task="Add JWT authentication", memoryDomain="api")
         second = executor.execute(
             agent="coder", task="Add OAuth2 authentication", memoryDomain="api"

@@ -65,8 +65,8 @@ def test_only_what_is_stale_distrusted_and_no_persons_is_pruned(bank):
     query(bank.path, "UPDATE patterns SET last_used = datetime('now') WHERE id = ?", used)
     persons = bank.add("Task 4", "Advice", confidence=0.2)
     query(bank.path, old, persons, persons, persons)
-    by_a_run = "UPDATE patterns SET pattern_data = json_set(pattern_data, '$.origin', 'run')"
-    query(bank.path, f"{by_a_run} WHERE id != ?", persons)
+    by_a_run = "json_set(pattern_data, '$.origin', 'run', '$.evidence', 'unchecked')"
+    query(bank.path, f"UPDATE patterns SET pattern_data = {by_a_run} WHERE id != ?", persons)
     assert bank.consolidate().pruned == [stale]
     assert len(bank.list()) == 4
 

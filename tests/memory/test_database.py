@@ -185,12 +185,16 @@ def test_one_database_for_a_repository(project, monkeypatch, cli):
 def test_a_format_2_file_opens_whole_and_keeps_its_deletions(project):
     with closing(sqlite3.connect(project / "old.db")) as old:
         old.executescript((ROOT / "tests/data/format-2.sql").read_text())
-    tables = ("patterns", "task_trajectories", "memory")
+    tables = (
+        "id, confidence, usage_count, json_extract(pattern_data, '$.content') FROM patterns",
+        "task_id, query, created_at FROM task_trajectories",
+        "* FROM memory",
+    )
     gone = "INSERT INTO cf_events (id, action, record, data) VALUES ('e', 'delete', 'gone', '{}')"
     query("old.db", gone)
-    before = [query("old.db", f"SELECT * FROM {table}") for table in tables]
+    before = [query("old.db", f"SELECT {columns}") for columns in tables]
     export_memory("out", "old.db")
-    assert [query("old.db", f"SELECT * FROM {table}") for table in tables] == before
+    assert [query("old.db", f"SELECT {columns}") for columns in tables] == before
     assert (project / "out").read_text().count('"kind": "deletion"') == 1
 
 

@@ -135,9 +135,12 @@ def test_a_check_does_not_overwrite_a_persons_answer(fake_agent, learn, bank):
 
 
 def test_an_outage_in_the_check_blames_nothing_and_rejects_nothing(fake_agent, learn, bank, notes):
+    def unreachable(result):
+        raise ConnectionRefusedError
+
     [good] = learn(TICKET.format(1), verify=passes).lessons
     for number in (1, 2, 3):
-        learn(TICKET.format(number), verify=lambda result: (False, "curl: (7) Connection refused"))
+        learn(TICKET.format(number), verify=unreachable)
     assert [(each.id, each.confidence, each.misled) for each in bank.list()] == [(good.id, 0.7, 0)]
     assert (notes.list(type="error"), bank.stats().recent_checked) == ([], 1)
 

@@ -102,12 +102,11 @@ def test_a_domain_is_isolated_even_from_a_run_with_none(learn):
     assert learn(memory_domain="api", memory_learning=False).memories_retrieved == 1
 
 
-def test_a_broken_database_is_a_warning_on_a_run_and_an_error_when_called(learn, bank, caplog):
+def test_a_run_does_not_start_while_its_rules_cannot_be_read(fake_agent, learn, bank):
     bank.path.write_text("not a database, " * 100)
     result = learn()
-    assert (result.success, result.memory_learned) == (True, False)
-    assert "not a SQLite database" in result.warnings[0]
-    assert result.warnings[0] in caplog.text
+    assert (result.error_kind, fake_agent.calls) == ("store", [])
+    assert "not a SQLite database" in result.error
 
 
 def test_secrets_reach_the_model_but_no_file(fake_agent, learn, bank):
@@ -118,7 +117,7 @@ def test_secrets_reach_the_model_but_no_file(fake_agent, learn, bank):
         verify=lambda result: (False, f"leaked {secret}"),
         memory_task_id="ada@example.org",
     )
-    bank.feedback("ada@example.org", False, f"still {secret}")
+    bank.feedback("ada@example.org", False, answer=f"still {secret}")
     assert secret in fake_agent.prompts[0]
     for trace in (b"zq7zq7", b"ada@", b"example"):
         assert trace not in stored_bytes(bank.path).lower()

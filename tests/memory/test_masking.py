@@ -2,19 +2,20 @@
 
 import pytest
 
-from claude_flow import AgentExecutor
+from claude_flow import AgentExecutor, InvalidInputError
 
 SAID = "Always mail ops@acme.test"
 JOB = {"agent": "coder", "enable_memory": True, "memory_domain": "alerts"}
 
 
-@pytest.mark.parametrize(("scrub", "recalled"), [(None, "mail [EMAIL]"), (False, SAID)])
-def test_feedback(model, caplog, scrub, recalled):
+def test_feedback(model):
     executor = AgentExecutor()
-    executor.feedback(executor.execute(JOB, task="Who hears?").task_id, False, SAID, scrub=scrub)
-    assert ("[EMAIL]" in caplog.text and "scrub=False" in caplog.text) == (scrub is None)
+    task_id = executor.execute(JOB, task="Who hears?").task_id
+    with pytest.raises(InvalidInputError, match=r"\[EMAIL\].*scrub=False"):
+        executor.feedback(task_id, False, SAID)
+    executor.feedback(task_id, False, SAID, scrub=False)
     executor.execute(JOB, task="Who is told of an outage?")
-    assert recalled in str(model.requests[-1].body)
+    assert SAID in model.requests[-1].prompt
     later = executor.execute(JOB, task="Who is on call?").task_id
     assert "[EMAIL]" in executor.feedback(later, True, answer="bob@acme.test")[0].content
 
@@ -31,9 +32,9 @@ def test_a_check(model, scrub, recalled):
 
 
 def test_the_commands(model, cli, bank):
-    assert "--no-scrub" in cli("agent", "memory", "rule", SAID).stderr
+    assert "--no-scrub" in cli("agent", "memory", "rule", SAID, code=2).stderr
     assert cli("agent", "memory", "rule", "Copy in bob@acme.test", "--no-scrub").stderr == ""
     cli("agent", "run", "coder", "Greet eve@acme.test", "--enable-memory", "--no-scrub")
-    assert "Always mail [EMAIL]" in str(model.requests[-1].body)
+    assert "Always mail" not in str(model.requests[-1].body)
     assert "Copy in bob@acme.test" in str(model.requests[-1].body)
     assert bank.runs()[0].task == "Greet eve@acme.test"

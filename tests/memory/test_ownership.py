@@ -142,7 +142,7 @@ class TestScopes:
             tracemalloc.stop()
 
     def test_standing_rules_are_all_sent_or_the_run_is_refused(self, fake_agent, run, bank):
-        rules = [bank.add_rule(f"Rule {n}: {'word ' * 18}") for n in range(450)]
+        rules = [bank.add_rule(f"Rule {n}: {'word ' * 190}") for n in range(50)]
         assert sorted(run(enable_memory=True).rules_used) == sorted(rules)
         bank.add_rule("Keep to it. " * 300)
         refused = run(enable_memory=True)

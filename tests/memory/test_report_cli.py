@@ -35,7 +35,7 @@ def test_the_terminal_answers_each_question(bank, report):
         "Use cents.\\x07",
         "Use [bold]cents\\x1b[2J.",
         rule,
-        "Nothing is proposed, doubted or disputed.",
+        "A mistake in 15 runs",
         "what happened, and not why",
     ]:
         assert expected in printed

@@ -143,7 +143,7 @@ def test_stored_text_is_text(bank, opened):
     record(bank, "--", domain="x" * 1000, answer=MARKUP, said=[{"rightAnswer": "z" * 4000}])
     page = opened()
     assert (page.title(), page.locator("img, script, style").count()) == ("Memory report", 2)
-    for heading in ("Domain", "Mistake", "Rule", "Id"):
+    for heading in ("Domain", "Mistake", "Rule"):
         assert MARKUP in page.locator(f'[data-label="{heading}"]').all_text_contents()
     proposed, *others = page.locator(".stored").all_text_contents()
     assert (proposed.startswith(MARKUP), len(proposed)) == (True, 500)

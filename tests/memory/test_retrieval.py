@@ -207,8 +207,8 @@ class TestSemantic:
         fill(bank, 1500)
         wanted = bank.add("Repair the automobile engine", "Check the spark plugs.")
         monkeypatch.setenv("CLAUDE_FLOW_SEMANTIC", "1")
-        for module in ("backend", "lesson_file"):
-            monkeypatch.setattr(f"claude_flow.memory.lessons.{module}.EMBEDDING_SECONDS", 0)
+        for module in ("embedded", "reasoning_bank"):
+            monkeypatch.setattr(f"claude_flow.bank.{module}.EMBEDDING_SECONDS", 0)
         assert run("Repair the engine", enable_memory=True).memories_used == [wanted]
         assert bank.stats().total_embeddings == 0
 

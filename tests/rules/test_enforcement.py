@@ -76,7 +76,7 @@ def test_only_a_broken_rule_earns_more_attempts(ask, rule):
 
 
 def test_repairs_stay_inside_the_cap(model, rule):
-    model.script(Response(WRONG, tokens=(3000, 3000)))
+    model.script(Response(WRONG, tokens=(2000, 2000)))
     result = AgentExecutor().execute(JOB, max_cost=0.06)
     assert (result.error_kind, result.rules_broken, result.cost <= 0.06) == (
         "cost_limit",

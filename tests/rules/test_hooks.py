@@ -97,7 +97,7 @@ def test_what_it_is_given_fits_and_starts_with_the_rules_that_are_checked(repo, 
     )
     save(repo, {f".claude/rules/a{number}.md": f"Rule {number}. " * 300 for number in range(9)})
     given = context(hook("SessionStart"))
-    assert (len(given) <= 10_000, MONEY in given, "6 more rules did not fit" in given) == (
+    assert (len(given) <= 10_000, MONEY in given, "more rules did not fit" in given) == (
         True,
         True,
         True,

@@ -43,7 +43,7 @@ class Replica(ReasoningBank):
         self.initialize()
         self.notes.stats()
         lessons = {
-            id: (_counted(json.loads(data)), *rest)
+            id: (_filled(json.loads(data)), *rest)
             for id, data, *rest in query(
                 self.path,
                 "SELECT id, pattern_data, type, confidence, usage_count, last_used FROM patterns",
@@ -56,8 +56,9 @@ class Replica(ReasoningBank):
         return lessons, notes, {id: (json.loads(run), at) for id, run, at in rows if runs}
 
 
-def _counted(data):
-    return {"runs": 0, "helped": 0, "misled": 0} | data
+def _filled(data):
+    """An earlier release wrote out the empty fields that we leave out."""
+    return {name: value for name, value in data.items() if value}
 
 
 def settle(url, *replicas):

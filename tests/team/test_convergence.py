@@ -187,7 +187,7 @@ def test_an_edit_outlasts_later_bookkeeping_and_weaker_evidence(team):
     [lesson] = alice.list()
     alice.update(lesson.id, "Use logrotate")
     bob.run("Rotate the logs", "A later guess")
-    bob.discard(lesson.id)
+    bob.forget(lesson.id, by_agent=True)
     settle(team, alice, bob)
     assert (bob.get(lesson.id).content, bob.get(lesson.id).runs) == ("Use logrotate", 2)
 

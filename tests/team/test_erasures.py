@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from claude_flow import StoreError
+from claude_flow.memory.runs.run import Run
 from claude_flow.memory.sharing.erasure import wiping
 from claude_flow.memory.sharing.sync import erasures
 from claude_flow.memory.sharing.sync import server as server_module
@@ -62,7 +63,7 @@ def test_a_run_that_the_eraser_has_pruned_goes_from_the_others(team, alice, bob)
     alice.run("Describe it")
     query(alice.path, "UPDATE task_trajectories SET query = ?, created_at = '2020-01-01'", SECRET)
     settle(team, alice, bob)
-    alice.prune_runs(30)
+    alice.learn(Run(task_id="new", agent="coder", task="Another", success=True), keep_days=30)
     assert "has not reached the team" in alice.erase(SECRET).warnings[0]
     assert_gone(team, alice, bob)
 
