@@ -74,7 +74,7 @@ def read_request(path: str, headers: Mapping[str, str], body: Any) -> Request:
             system = _text(content)
         elif message.get("role") == "tool" or answers:
             results += answers or [_text(content)]
-        elif not (calls or message.get("tool_calls") or "type" in message):
+        elif "role" in message and not (calls or message.get("tool_calls")):
             turns.append(_text(content))
     lowered = {name.lower(): value for name, value in headers.items()}
     return Request(path, lowered, body, as_one_prompt(turns), system, results)

@@ -67,8 +67,8 @@ def test_the_stream_option_prints_the_answer(fake_agent, run, capsys):
     assert run(stream=True).output == capsys.readouterr().out == "Done."
 
 
-def test_memory_options_without_memory_are_a_warning(fake_agent, run):
-    assert "not enabled" in run(memory_retrieval_k=2).warnings[0]
+def test_naming_a_domain_turns_memory_on_for_that_call(fake_agent, run):
+    assert (run(memory_domain="web").memory_enabled, run().memory_enabled) == (True, False)
 
 
 def test_a_missing_working_folder_is_named(fake_agent):

@@ -119,7 +119,7 @@ def test_secrets_reach_the_model_but_no_file(fake_agent, learn, bank):
     )
     bank.feedback("ada@example.org", False, answer=f"still {secret}")
     assert secret in fake_agent.prompts[0]
-    for trace in (b"zq7zq7", b"ada@", b"example"):
+    for trace in (b"zq7zq7", b"ada@", b"example.org", b"example org"):
         assert trace not in stored_bytes(bank.path).lower()
 
 

@@ -76,7 +76,9 @@ def test_only_a_broken_rule_earns_more_attempts(ask, rule):
 
 
 def test_repairs_stay_inside_the_cap(model, rule):
-    model.script(Response(WRONG, tokens=(2000, 2000)))
+    model.script(
+        lambda request: Response(WRONG, tokens=(3000, min(3000, request.body["max_tokens"])))
+    )
     result = AgentExecutor().execute(JOB, max_cost=0.06)
     assert (result.error_kind, result.rules_broken, result.cost <= 0.06) == (
         "cost_limit",

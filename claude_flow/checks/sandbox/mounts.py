@@ -19,11 +19,12 @@ def arguments(policy: Policy, cwd: Path, home: Path, stand_ins: dict[Path, Path]
     mounts += _bound("--ro-bind", [*policy.readable, *resolver], shown)
     emptied = []
     for path in dict.fromkeys(policy.hidden):
-        if path.is_file():
-            mounts.append((path, ["--ro-bind", str(stand_ins[path]), str(path)]))
-        elif path.is_dir():
-            mounts.append((path, ["--tmpfs", str(path)]))
-            emptied += ["--remount-ro", str(path)]
+        real = path.resolve()  # A link cannot be mounted over.
+        if real.is_file():
+            mounts.append((real, ["--ro-bind", str(stand_ins[path]), str(real)]))
+        elif real.is_dir():
+            mounts.append((real, ["--tmpfs", str(real)]))
+            emptied += ["--remount-ro", str(real)]
     mounts.sort(key=lambda mount: len(mount[0].parts))
     return [
         *("--unshare-all", *(["--share-net"] if policy.network else [])),

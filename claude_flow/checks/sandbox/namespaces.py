@@ -103,7 +103,7 @@ def _build_root(steps: list[list[str]]) -> None:
             _mount("proc", target, _NO_SUID | _NO_DEVICES | _READ_ONLY)
         elif flag == "--dev":
             _make_devices(target)
-        elif flag == "--symlink" and not os.path.islink(target):
+        elif flag == "--symlink":
             os.makedirs(os.path.dirname(target), exist_ok=True)
             os.symlink(operands[0], target)
     os.chdir("/new")
