@@ -1,6 +1,7 @@
 """Runs the quick tests on conda-forge's newest Python, with warnings as errors.
 
-Not a pytest module, because it needs package registries. It needs micromamba.
+Not a pytest module, because it needs package registries. It needs micromamba. The `semantic`
+extra is left out, because onnxruntime's wheels come months after a new Python.
 """
 
 import subprocess
@@ -16,7 +17,7 @@ if __name__ == "__main__":
         for command in (
             [*create, "--prefix", python.parents[1], "python", "pip"],
             [python, "--version"],
-            [python, "-m", "pip", "install", "--quiet", "--editable", ".[dev]"],
+            [python, "-m", "pip", "install", "--quiet", "--editable", ".[test]"],
             [python, "-m", "pytest", "-q", "-m", "quick", "-W", "error"],
         ):
             subprocess.run(command, cwd=ROOT, check=True)

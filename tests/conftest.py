@@ -36,8 +36,8 @@ NOT_QUICK |= {"test_kills.py", "test_typing.py", "test_install.py", "test_limits
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        is_opt_in = any(map(item.get_closest_marker, ("ollama", "llama", "soak")))
-        if not (is_opt_in or NOT_QUICK & set(item.fixturenames) or item.path.name in NOT_QUICK):
+        needs_more = any(map(item.get_closest_marker, ("semantic", "ollama", "llama", "soak")))
+        if not (needs_more or NOT_QUICK & set(item.fixturenames) or item.path.name in NOT_QUICK):
             item.add_marker("quick")
 
 

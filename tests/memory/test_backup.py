@@ -48,6 +48,7 @@ def test_both_work_while_another_process_writes(bank, cli):
     assert {Path(file).stat().st_mode & 0o777 for file in ("copy.db", kept)} == {0o600}
 
 
+@pytest.mark.semantic
 def test_an_open_bank_searches_what_was_restored(project):
     bank = ReasoningBank(semantic=True)
     bank.add("Feed the dog", "Twice a day")

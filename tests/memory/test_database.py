@@ -123,6 +123,7 @@ def test_an_unusable_file_is_named_and_left_alone(bank, notes, harm, message):
     assert bank.path.read_bytes() == before
 
 
+@pytest.mark.semantic
 def test_a_read_only_file_can_still_be_searched(bank):
     bank.initialize()
     bank.close()

@@ -176,6 +176,7 @@ def test_a_forgotten_lesson_is_in_no_index(either):
         assert query(either.path, f"SELECT * FROM {table}") == []
 
 
+@pytest.mark.semantic
 class TestSemantic:
     def test_meaning_matches_without_shared_words_and_missing_vectors_are_filled(self, bank):
         bank.add("Repair the automobile engine", "Check the spark plugs.")
