@@ -101,8 +101,8 @@ def parse_command(check: Any) -> list[str]:
     unquoted = _QUOTED.sub("x", check) if isinstance(check, str) and args != [check] else ""
     if found := _SHELL_SYNTAX.search(unquoted):
         raise ValueError(
-            f"runs without a shell, so `{found[0].strip()}` would be an argument. For several "
-            "checks, repeat --verify or pass a list of commands. For a shell, use sh -c '...'"
+            f"runs without a shell, so `{found[0].strip()}` would be an argument. For a shell, "
+            "use sh -c '...'. A run takes several checks: repeat --verify, or pass a list"
         )
     return args
 

@@ -47,6 +47,7 @@ class Ran(NamedTuple):
     """pytest's report, if it made one."""
     is_silent: bool = False
     """It printed nothing, so `output` only gives its exit code."""
+    exit_code: int | None = None
     is_ours: bool = False
     """`output` is our own objection to how it came to pass."""
 
@@ -148,7 +149,9 @@ class Commands:
         if finished.exit_code == 0:
             return Ran(True, said)
         ending = f"{args[0]} exited with code {finished.exit_code}."
-        return Ran(False, said or ending, could_not_start, is_silent=not said)
+        return Ran(
+            False, said or ending, could_not_start, is_silent=not said, exit_code=finished.exit_code
+        )
 
     def program(self, name: str) -> Path:
         where = str(self.cwd / name) if os.sep in name else name

@@ -80,7 +80,7 @@ class Judge:
 
     def enforce(self, rules: Sequence[Memory]) -> None:
         """Before the workspace opens, which puts what their commands need out of reach."""
-        self._book = Rulebook(rules)
+        self._book = Rulebook(rules, has_files=bool(self._workspace))
         if self._workspace and (commands := [each.check for each in self._book.with_commands]):
             self._workspace.commands = [*(self._workspace.commands or ()), *commands]
 
@@ -93,7 +93,7 @@ class Judge:
         self._deadline, own, of_rules = deadline, self.checks.args, self._book.with_commands
         commands = [*own, *(each.check for each in of_rules)]
         if not (self._workspace and commands):
-            for rule in (each for each in of_rules if not each.paths):
+            for rule in of_rules:
                 self._commands.program(rule.check[0])
             yield None
             return
@@ -156,7 +156,7 @@ class Judge:
         if self.rules and (versions := self._versions()):
             breaches += self._book.in_changes(matching.changes(versions))
         elif self.rules and candidate:
-            breaches += self._book.in_answer(matching.Answer(answer, is_json=self.wants_json))
+            breaches += self._book.in_answer(matching.Answer(answer))
         return [*rulebook.findings(breaches), *filter(None, [tampering(tampered), by_checks])]
 
     def _versions(self) -> list[tuple[str, bytes | None, bytes | None]]:

@@ -16,6 +16,7 @@ from claude_flow.checks.sandbox.policy import Grants
 from claude_flow.errors import AgentError
 from claude_flow.memory.rules import files, matching
 from claude_flow.memory.rules.matching import Answer, Breach
+from claude_flow.memory.scrub import scrub_secrets
 from claude_flow.process.deadline import Deadline
 from claude_flow.views import Memory
 from claude_flow.workspace.differences import Repository
@@ -71,10 +72,8 @@ def check_changes(
     repository = Repository(Path(folder))
     if rules_from:
         names = repository.files_at(commit := repository.commit(rules_from), files.FOLDER)
-        stored = repository.stored(commit, (each for each in names if each.lower().endswith(".md")))
-        rules = files.parse_all(
-            {name: text or b"" for name, text in stored.items()}, repository.root
-        )
+        stored = repository.stored(commit, filter(files.is_rule_file, names), through_links=True)
+        rules = files.parse_all(stored, repository.root)
     else:
         rules = files.rule_files(repository.root)
     for rule in rules:
@@ -82,7 +81,13 @@ def check_changes(
     since = repository.fork_point(base) if base else repository.head()
     changed = repository.changed(since, staged=staged)
     now = repository.stored("", changed) if staged else {n: repository.read(n) for n in changed}
-    return judged(repository, [*rules, *more_rules], repository.stored(since, changed), now)
+    rules += more_rules
+    report = judged(repository, rules, repository.stored(since, changed), now)
+    if staged and report.files and any(r.check_approved for r in rules) and repository.unstaged():
+        report.unchecked.append(
+            "Commands see the working files, which differ from what is staged. Stash the rest."
+        )
+    return report
 
 
 def check_text(text: str, rules: Sequence[Memory], path: str | None = None) -> list[Violation]:
@@ -155,7 +160,7 @@ def _violations(breaches: Sequence[Breach]) -> list[Violation]:
             line=each.line,
             rule=each.rule.id,
             says=each.rule.content,
-            text=each.what,
+            text=scrub_secrets(each.what),
         )
         for each in sorted(breaches, key=lambda each: (each.file, each.line))
     ]

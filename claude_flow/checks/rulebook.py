@@ -15,16 +15,21 @@ from claude_flow.process.deadline import Deadline
 from claude_flow.views import Memory
 
 _OUTPUT_SHOWN, _PLACES_SHOWN, _RULE_SHOWN = 1500, 5, 600
+_TOTAL = re.compile(r"(?im)^\d{1,9}$|\b\d{1,9}(?= (?:error|fail|issue|problem|violation|warning))")
 
 
 class Rulebook:
     """Its methods raise `AgentError` if a check cannot be made."""
 
-    def __init__(self, rules: Sequence[Memory]) -> None:
-        self.rules = [each for each in rules if each.forbid or each.require or each.check_approved]
-        self.with_commands = [each for each in self.rules if each.check_approved]
-        self.warnings = [
-            unapproved(each) for each in rules if each.check and not each.check_approved
+    def __init__(self, rules: Sequence[Memory], *, has_files: bool = True) -> None:
+        approved = [each for each in rules if each.check_approved]
+        self.with_commands = [each for each in approved if has_files or not each.paths]
+        self.rules = [r for r in rules if r.forbid or r.require or r in self.with_commands]
+        self.warnings = [unapproved(r) for r in rules if r.check and not r.check_approved]
+        self.warnings += [
+            f"Rule {each.id} is unchecked: its command is about files, and this run has none."
+            for each in approved
+            if each not in self.with_commands
         ]
         self.at_first: dict[str, Ran] = {}
         """What each rule's command made of the files before any edit, if that is known."""
@@ -53,9 +58,7 @@ class Rulebook:
                 )
             if ran.passed:
                 continue
-            if first and not (
-                first.passed or ran.is_silent or ran.was_stopped or _is_worse(ran, first)
-            ):
+            if first and _fails_as_before(ran, first):
                 self.warnings.append(
                     f"The check of rule {rule.id} fails as it did before any edit."
                 )
@@ -89,7 +92,11 @@ def findings(breaches: Sequence[Breach]) -> list[Finding]:
     return found
 
 
-def _is_worse(now: Ran, first: Ran) -> bool:
-    """Whether it says anything new. Line numbers and totals move with any edit."""
+def _fails_as_before(now: Ran, first: Ran) -> bool:
+    """Linters exit with 1 for findings. Another code may mean that it checked nothing."""
+    if now.is_silent or (now.exit_code, first.exit_code) != (1, 1):
+        return False
+    # Line numbers move with any edit, so of the numbers only a total of findings is compared.
     lines = [Counter(re.sub(r"\d+", "", each.output).split("\n")) for each in (now, first)]
-    return bool(lines[0] - lines[1])
+    totals = [sum(map(int, _TOTAL.findall(each.output))) for each in (now, first)]
+    return lines[0] <= lines[1] and totals[0] <= totals[1]

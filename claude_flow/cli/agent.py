@@ -40,6 +40,7 @@ def run(task: str | None, quiet: bool, **flags: Any) -> None:
         if not job.agent or task == job.agent:
             raise click.UsageError(f"Give both AGENT and TASK, or name an agent in {project.FILE}.")
         flags["workspace"] = flags["workspace"] or (str(root) if job.verify else None)
+        flags["memory_domain"] = flags["memory_domain"] or job.domain
     if task == "-" and "-" in flags["files"]:
         raise InvalidInputError("Standard input can be the task or a --file, but not both.")
     options = to_options(flags) | {"task": text_or_stdin(task, MAX_TASK_BYTES)}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from pathlib import Path
+from posixpath import normpath
 from typing import Any
 
 from claude_flow._text import clip, count
@@ -10,7 +11,7 @@ from claude_flow.bank.reasoning_bank import ReasoningBank
 from claude_flow.checks.repository import judged
 from claude_flow.integrations.baseline import Baseline
 from claude_flow.memory.recall import prompt
-from claude_flow.memory.rules.files import rule_files
+from claude_flow.memory.rules.files import is_rule_file, parse_all, rule_files
 from claude_flow.settings import project
 from claude_flow.settings.location import locate
 from claude_flow.settings.manager import ProviderManager
@@ -19,6 +20,7 @@ from claude_flow.workspace.differences import Repository
 
 _CONTEXT_LIMIT, _ROOM_FOR_A_NOTICE = 10_000, 200
 _MOST_RETURNS = 3
+_SENT_BACK = "Put this right, and then finish:"
 Reply = dict[str, Any]
 
 
@@ -34,10 +36,9 @@ def _answer(request: dict[str, Any]) -> Reply:
     event, asked = request["hook_event_name"], request.get("prompt") or ""
     repository = Repository(Path(request.get("cwd") or "."))
     baseline = Baseline(repository, str(request.get("session_id")))
-    # A prompt that comes while it is sent back is our own, and a new start may be a compaction.
-    if event != "Stop" and not (
-        baseline.exists and (baseline.sent_back or event == "SessionStart")
-    ):
+    # Our own findings may come back as a prompt, and a new start may be a compaction.
+    is_the_same_work = event == "SessionStart" or (baseline.sent_back and _SENT_BACK in asked)
+    if event != "Stop" and not (baseline.exists and is_the_same_work):
         baseline.take()
 
     settings, domain = (
@@ -88,17 +89,19 @@ def _at_stop(repository: Repository, baseline: Baseline, rules: Sequence[Memory]
         return {
             "systemMessage": "claude-flow did not see this work start. Run `claude-flow check`."
         }
-    report = judged(repository, rules, *baseline.versions(), confined=True)
-    found, returns = (
-        clip("\n".join(map(str, report.violations)), _CONTEXT_LIMIT - 1000),
-        baseline.sent_back,
-    )
-    notices = list(report.unchecked)
+    before, now = baseline.versions()
+    changed = {name: data for name, data in before.items() if data and data != now[name]}
+    # A rule that the agent has relaxed or deleted still judges this work.
+    earlier = parse_all({n: d for n, d in changed.items() if is_rule_file(n)}, repository.root)
+    rules = [*{each.id: each for each in (*rules, *earlier)}.values()]
+    report = judged(repository, rules, before, now, confined=True)
+    found = clip("\n".join(map(str, report.violations)), _CONTEXT_LIMIT - 1000)
+    returns, notices = baseline.sent_back, list(report.unchecked)
+    judges = {normpath(word) for each in rules for word in (each.id, *each.check)}
+    notices += [f"The agent changed {name}, which judges its work." for name in judges & {*changed}]
     if found and returns < _MOST_RETURNS:
         baseline.count(returns + 1)
-        reason = (
-            f"Your changes break the project's rules. Put this right, and then finish:\n{found}"
-        )
+        reason = f"Your changes break the project's rules. {_SENT_BACK}\n{found}"
         return {"decision": "block", "reason": reason}
     if found:
         notices.append(

@@ -10,6 +10,8 @@ from claude_flow.process import git
 
 LARGEST_FILE = 10 * 2**20
 _SAMPLE = 8000  # As much as git reads to tell whether a file is binary.
+_LINK = "120000"
+_LOOK_UP = ("cat-file", "-z", "--follow-symlinks")
 
 
 class Repository:
@@ -46,16 +48,30 @@ class Repository:
         new = [] if staged else self._names("ls-files", "--others", "--exclude-standard")
         return sorted({*self._names("diff", *flags, since, "--"), *new})
 
-    def files_at(self, commit: str, folder: str) -> list[str]:
-        return self._names("ls-tree", "-r", "--name-only", commit, "--", folder)
+    def unstaged(self) -> list[str]:
+        return self._names("diff", "--name-only", "--ignore-submodules")
 
-    def stored(self, commit: str, names: Iterable[str]) -> dict[str, bytes | None]:
+    def files_at(self, commit: str, folder: str) -> list[str]:
+        """Those behind links to the commit's other folders too."""
+        names, waiting, seen = [], [folder], set()
+        while waiting:
+            asked = os.fsencode(f"{commit}:{(place := waiting.pop())}\0")
+            found = self._output(*_LOOK_UP, "--batch-check", stdin=asked).split()
+            if found[1] == b"tree" and found[0] not in seen:
+                seen.add(found[0])
+                for entry in self._names("ls-tree", "-r", found[0].decode()):
+                    names.append(f"{place}/{entry.partition(chr(9))[2]}")
+                    waiting += names[-1:] if entry.startswith(_LINK) else []
+        return names
+
+    def stored(
+        self, commit: str, names: Iterable[str], *, through_links: bool = False
+    ) -> dict[str, bytes | None]:
         """Each file as a commit holds it or, with "", the index. None if it has none."""
         names = list(names)
         asked = b"".join(os.fsencode(f"{commit or ':0'}:{name}\0") for name in names)
-        replies = io.BytesIO(
-            self._output("cat-file", "--batch", "-z", stdin=asked) if names else b""
-        )
+        command = _LOOK_UP if through_links else ("cat-file", "-z")
+        replies = io.BytesIO(self._output(*command, "--batch", stdin=asked) if names else b"")
         contents: dict[str, bytes | None] = dict.fromkeys(names)
         for name in names:
             # A missing file is named back, line breaks and all.
@@ -63,7 +79,8 @@ class Repository:
                 for _ in range(name.count("\n")):
                     replies.readline()
             elif (size := line.split()[-1]).isdigit():
-                contents[name] = replies.read(int(size) + 1)[:-1]
+                data = replies.read(int(size) + 1)[:-1]
+                contents[name] = data if b" blob " in line else None
         return contents
 
     def read(self, name: str) -> bytes | None:

@@ -140,3 +140,20 @@ def test_a_file_that_cannot_be_understood_is_left_alone(repo, text):
     with pytest.raises(SettingsError, match="left as it is"):
         settings_files.install(repo, "codex")
     assert (repo / ".codex/hooks.json").read_text() == text
+
+
+def test_a_rule_that_the_agent_deletes_still_judges_its_work(repo):
+    hook("UserPromptSubmit", prompt="Read a price")
+    (save(repo, {"new.py": WRONG}) / NAME).unlink()
+    assert hook("Stop")["decision"] == "block"
+    save(repo, {"new.py": RIGHT})
+    assert f"The agent changed {NAME}" in hook("Stop")["systemMessage"]
+
+
+def test_what_the_user_writes_after_interrupting_is_not_the_agents(repo):
+    hook("UserPromptSubmit", prompt="Read a price")
+    save(repo, {"new.py": WRONG})
+    assert hook("Stop")["decision"] == "block"
+    save(repo, {"new.py": RIGHT, "mine.py": WRONG})
+    hook("UserPromptSubmit", prompt="Something else")
+    assert hook("Stop") == {}

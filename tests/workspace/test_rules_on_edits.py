@@ -67,3 +67,16 @@ def test_a_command_is_confined_protected_and_deaf_to_old_faults(work, repo, bank
     commit(repo, {"src/old.py": f"open({str(project / 'escaped')!r}, 'w')\n"})
     work(write("src/new.py"), enable_memory=True)
     assert not (project / "escaped").exists()
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        [sys.executable, "missing.py"],
+        ["grep", "--no-such-flag", "x"],
+        ["sh", "-c", 'echo "Found $(cat src/*.py | grep -c float) errors"; exit 1'],
+    ],
+)
+def test_a_command_that_failed_before_excuses_nothing_new(work, bank, check):
+    bank.add_rule(MONEY, check=check)
+    assert not work(write("src/new.py", "y = float(1)\n"), enable_memory=True).success

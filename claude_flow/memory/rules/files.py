@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -36,24 +36,22 @@ def rule_files(folder: StrPath = ".") -> list[Memory]:
     root, texts = project_root(Path(folder).absolute()), {}
     if not os.access(root / FOLDER, os.F_OK):
         return []
-    for path in sorted((root / FOLDER).rglob("*.[mM][dD]")):
-        if (
-            not path.resolve().is_relative_to(root.resolve())
-            or path.resolve().suffix.lower() != ".md"
-        ):
-            log.warning("%s was left out, because it is a link out of the project's rules.", path)
-        elif not path.is_dir():
-            try:
-                texts[path.relative_to(root).as_posix()] = read_bytes(path, megabytes=1)
-            except OSError as error:
-                raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
+    for path in _markdown_under(root / FOLDER, root.resolve(), set()):
+        try:
+            texts[path.relative_to(root).as_posix()] = read_bytes(path, megabytes=1)
+        except OSError as error:
+            raise InvalidInputError(f"Cannot read {path}: {error.strerror}.") from None
     return parse_all(texts, root)
 
 
-def parse_all(files: Mapping[str, bytes], root: Path) -> list[Memory]:
+def is_rule_file(name: str) -> bool:
+    return name.startswith(f"{FOLDER}/") and name.lower().endswith(".md")
+
+
+def parse_all(files: Mapping[str, bytes | None], root: Path) -> list[Memory]:
     if len(files) > _MOST_FILES:
         raise InvalidInputError(f"{FOLDER} is over the limit of {_MOST_FILES:,} files.")
-    rules = filter(None, (_parse(name, data) for name, data in files.items()))
+    rules = filter(None, (_parse(name, data) for name, data in files.items() if data))
     return [terms.note_approval(rule.model_copy(), root) for rule in rules]
 
 
@@ -70,6 +68,21 @@ def written(rule: Memory) -> tuple[str, str]:
     stem = "-".join(keywords(rule.content)[:5])[:60] or "rule"
     has_header = front or rule.content.startswith("---")
     return f"{stem}.md", (f"---\n{front}---\n" if has_header else "") + f"{rule.content.strip()}\n"
+
+
+def _markdown_under(path: Path, root: Path, seen: set[Path]) -> Iterator[Path]:
+    """Links are followed, but only to the project's own folders and Markdown files."""
+    real, is_markdown = path.resolve(), path.suffix.lower() == ".md"
+    if real in seen or not (is_markdown or real.is_dir()):
+        return
+    seen.add(real)
+    if not (real.is_relative_to(root) and (real.is_dir() or real.suffix.lower() == ".md")):
+        log.warning("%s was left out, because it is a link out of the project's rules.", path)
+    elif real.is_dir():
+        for each in sorted(path.iterdir()):
+            yield from _markdown_under(each, root, seen)
+    else:
+        yield path
 
 
 @lru_cache(maxsize=2 * _MOST_FILES)
@@ -135,4 +148,6 @@ def _value(name: str, line: int, key: str, entry: str) -> object:
         ) from None
     if key == "paths" and isinstance(value, str):
         return [each.strip() for each in _BETWEEN_GLOBS.split(value) if each.strip()]
+    if key in ("forbid", "require") and not value:
+        raise InvalidInputError(f"{name}:{line}: `{key}` is empty. Put it in single quotes.")
     return value or None

@@ -3,8 +3,9 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -22,7 +23,7 @@ _LARGEST_REPEATS = 100_000
 _MOST_BREACHES = 20
 _FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})[ \t]*([\w+#-]*)[^`]*")
 _CODE_LIKE = re.compile(r"[(){}\[\]<>=*_;\\]|^[A-Z ]{3,}$")
-_SENTENCE = re.compile(r"\A(?! {4}|\t)[^=]*?\b[A-Za-z']+,? [a-z']+,? [a-z']+\b")
+_SENTENCE = re.compile(r"\A(?! {4}|\t| *[a-z])[^=]*?\b[A-Za-z']+,? [a-z']+,? [a-z']+\b")
 _LANGUAGES = {
     "python": "py",
     "python3": "py",
@@ -39,6 +40,8 @@ _LANGUAGES = {
     "markdown": "md",
     "yml": "yaml",
 }
+_UNAMBIGUOUS = {*_LANGUAGES.values(), "c", "css", "java", "json", "php", "sql", "toml"} - {"md"}
+"""A block with any other label, such as `pycon` or `text`, may hold code of any kind."""
 
 
 class Breach(NamedTuple):
@@ -63,15 +66,18 @@ class Change:
     name: str
     text: str
     before: Counter[str]
+    origins: Mapping[str, Counter[str]] = field(default_factory=dict)
+    """For a new file, the lines of each deleted one, since it may have been moved."""
 
     @cached_property
     def lines(self) -> list[str]:
         return self.text.split("\n")
 
-    @cached_property
-    def added(self) -> set[int]:
-        """The numbers of its new lines. One that has only moved, or been indented, is not new."""
+    def added(self, rule: Memory) -> set[int]:
+        """The numbers of its new lines. One that only moved within the rule's files is not new."""
         old, added = Counter(self.before), set()
+        for name, lines in self.origins.items():
+            old.update(lines if covers(rule, name) else ())
         for number, line in enumerate(map(str.strip, self.lines), 1):
             old[line] -= 1
             if old[line] < 0:
@@ -89,10 +95,9 @@ def changes(versions: Iterable[tuple[str, bytes | None, bytes | None]]) -> list[
         return Counter(map(str.strip, text(data).split("\n")))
 
     files = list(versions)
-    # A new file may be one that was moved.
-    deleted = sum((lines(before) for _, before, after in files if after is None), Counter[str]())
+    deleted = {name: lines(before) for name, before, after in files if after is None}
     return [
-        Change(name, text(after), deleted if before is None else lines(before))
+        Change(name, text(after), lines(before), deleted if before is None else {})
         for name, before, after in files
         if after is not None
     ]
@@ -101,9 +106,10 @@ def changes(versions: Iterable[tuple[str, bytes | None, bytes | None]]) -> list[
 class Answer:
     """An answer's lines, and which of them are code."""
 
-    def __init__(self, text: str, *, is_json: bool = False) -> None:
+    def __init__(self, text: str) -> None:
         self.text = text.replace("\r\n", "\n")
-        if is_json:  # Its strings too, since escapes would hide them from a pattern.
+        # Of JSON, its strings too, since escapes would hide them from a pattern.
+        with suppress(ValueError, RecursionError):
             self.text = "\n".join([self.text, *_strings(json.loads(text))])
         self.lines = self.text.split("\n")
         self.languages: dict[int, str] = {}
@@ -121,7 +127,8 @@ class Answer:
     def counts(self, rule: Memory, number: int, matched: str) -> bool:
         """Beside fenced code, a sentence that only mentions code is neither wrong nor right."""
         if number in self.languages:
-            return _is_about(rule, self.languages[number])
+            language = self.languages[number]
+            return language not in _UNAMBIGUOUS or _is_about(rule, language)
         if not self.languages:
             return True
         line = self.lines[number - 1]
@@ -148,11 +155,13 @@ def in_answer(rule: Memory, answer: Answer) -> list[Breach]:
 
 
 def in_change(rule: Memory, change: Change) -> list[Breach]:
-    if not covers(rule, change.name) or "\0" in change.text:
+    is_binary = "\0" in change.text and "\ufffd" in change.text
+    if not covers(rule, change.name) or (is_binary and not rule.paths):
         return []
-    breaches = dict[int, Breach]()
-    for first, last, _ in _matches(rule, rule.forbid, change.text):
-        if not change.added.isdisjoint(range(first, last + 1)):
+    breaches, found = dict[int, Breach](), list(_matches(rule, rule.forbid, change.text))
+    added = change.added(rule) if found else set()
+    for first, last, _ in found:
+        if not added.isdisjoint(range(first, last + 1)):
             breaches[first] = Breach(
                 rule, headline(change.lines[first - 1], 200), change.name, first
             )
@@ -176,6 +185,8 @@ def validate(rule: Memory) -> None:
         _globs(rule.paths)
     except ValueError as error:
         raise InvalidInputError(f"paths: {error}.") from None
+    if rule.paths and all(each.startswith("!") for each in rule.paths):
+        raise InvalidInputError('paths: these only leave files out. Put "**" before them.')
     if not (rule.forbid or rule.require):
         return
     anywhere = rule.model_copy(update={"paths": ()})
@@ -188,6 +199,8 @@ def validate(rule: Memory) -> None:
 
 
 def _problem_with(pattern: str) -> str | None:
+    if "\b" in pattern:
+        return r"it holds a backspace, which is what \b becomes in double quotes. Use single ones"
     repeats = 1
     for number in re.findall(r"\{(\d{1,18})[,}]", pattern):
         repeats *= max(int(number), 1)

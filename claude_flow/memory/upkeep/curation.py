@@ -43,8 +43,13 @@ def add_rule(sql: Sql, new: Rule) -> Rule:
         heir_id = next((each.id for each in known if each not in twins), new.id)
         for each in twins:
             _retire(sql, each, new.content, heir_id)
+    same = rule_store.saying_the_same(sql, new.content, new.domain, new.agent)
     rule = teaching.teach(sql, new)
     matching.validate(rule.to_memory())
+    for earlier in [old] if old and not rule.to_memory().is_enforced else same[:1]:
+        for name in ("forbid", "require", "check"):
+            if (lost := getattr(earlier, name)) and lost != getattr(rule, name):
+                log.warning("The %s of rule %s no longer applies: %s", name, earlier.id, lost)
     warn_of_opposed(sql, rule)
     return rule
 

@@ -33,6 +33,8 @@ def publish(sql: Sql, record: Rule, folder: Path, database: Path) -> Path:
             f"be committed, write it to {files.FOLDER} yourself."
         )
     # An example that scrubbing would change might no longer be one.
+    if any(scrub(each) != each for each in (*rule.wrong, *rule.right)):
+        log.warning("An example was left out, because it holds a secret or personal data.")
     rule.wrong, rule.right = (
         tuple(e for e in each if scrub(e) == e) for each in (rule.wrong, rule.right)
     )
