@@ -31,6 +31,8 @@ CACHE = cache_dir()
 # Fixtures and files that need Node, a server, a browser or many processes.
 NOT_QUICK = {"agentic_flow", "postgres", "cli", "test_report_page.py", "test_convergence.py"}
 NOT_QUICK |= {"test_kills.py", "test_typing.py", "test_install.py", "test_limits.py"}
+NOT_QUICK |= {"test_runners.py", "test_mcp.py", "test_exchange.py", "test_backup.py"}
+NOT_QUICK |= {"test_leaks.py", "test_released_data.py"}
 
 
 @pytest.hookimpl(tryfirst=True)

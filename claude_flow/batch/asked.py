@@ -12,6 +12,7 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
+from claude_flow._text import folded
 from claude_flow.batch.items import Item
 from claude_flow.errors import ClaudeFlowError
 from claude_flow.executor.job import Job
@@ -54,9 +55,11 @@ class Describer:
             "workspace": job.workspace and job.workspace.root,
             "check": [_check(each, folder) for each in checks],
             "rules": _rules(job),
+            "memory": _memory(job),
             LIMITS: [options.attempts, options.max_tokens, options.max_turns, options.max_cost],
         }
-        parts |= {"memory": job.frozen_as} if job.frozen_as else {}
+        if job.frozen_as:  # A measurement depends on the limits, even where a row succeeded.
+            parts["memory or a limit"] = [job.frozen_as, parts[LIMITS]]
         key = _digest([item.id, item.expected, options.task, job.material, job.earlier])
         return Asked(key, {name: _digest(value)[:8] for name, value in parts.items()})
 
@@ -92,6 +95,15 @@ def format_1_keys(item: Item, job: Job) -> Iterator[str]:
 
 def _digest(value: object) -> str:
     return digest(json.dumps(value, default=str, sort_keys=True))
+
+
+def _memory(job: Job) -> object:
+    """How it is used. What it holds changes with every item."""
+    if job.memory is None:
+        return None
+    options = job.options
+    limits = job.memory.settings.limits(options.memory_retrieval_k, options.memory_min_confidence)
+    return [folded(options.memory_domain), limits]
 
 
 def _rules(job: Job) -> list[str]:

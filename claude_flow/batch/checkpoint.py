@@ -108,6 +108,8 @@ def opened(path: Path) -> Iterator[Checkpoint]:
             stack.enter_context(lock)
             if path.exists():
                 _keep_finished(path, done)
+            else:  # It holds tasks and answers, unscrubbed.
+                path.touch(0o600)
             file = stack.enter_context(path.open("ab"))
         except Timeout:
             raise InvalidInputError(f"Another batch is writing {path}.") from None

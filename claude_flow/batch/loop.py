@@ -128,7 +128,7 @@ class Batch:
                 asked, earlier = self._look_up(entry)
                 if result := earlier.result:
                     self.resumed += 1
-                    if result.success and entry.job.output_shape:
+                    if entry.job.output_shape and result.error_kind in (None, "verification"):
                         result.parsed = entry.job.output_shape.parse(result.output)
                     yield entry.number, result
                     continue

@@ -7,6 +7,7 @@ import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import Any, Self
 
@@ -89,7 +90,9 @@ class ResultSheet:
             if len(names) == 1
             else [*dict.fromkeys(n for each in names for n in each)]
         )
-        has_text, ours = self._has_text or not self._fields, _OURS[: 3 + self._has_ids]
+        # Beside an `answer` of the user's, ours is there even if empty, so that it is the last.
+        has_text = self._has_text or not self._fields or any(_is_named(n, "answer") for n in theirs)
+        ours = _OURS[: 3 + self._has_ids]
         taken = {name.casefold() for name in (*theirs, *_OURS, "answer", "note")}
         fields = [f"answer_{name}" if name.casefold() in taken else name for name in self._fields]
         yield [
@@ -121,7 +124,7 @@ class ResultSheet:
 
 
 def learn_from_sheet(file: StrPath, bank: ReasoningBank) -> int:
-    """Give feedback on each row of a batch's CSV whose answer was changed, or that has a `note`.
+    """Give feedback on each row of a batch's CSV whose answer was changed, or that was given a note.
 
     Returns how many there were. If a row names no recorded run, none is learned.
     """
@@ -147,9 +150,16 @@ def _corrections(sheet: Sheet, bank: ReasoningBank) -> Iterator[tuple[str, str |
                 f"{sheet.path}, line {row.line}: no run {task_id} is recorded in "
                 f"{bank.path}. Nothing was learned."
             )
-        answer = _changed_answer(cells, run.answer)
-        if answer or cells.get("note", "").strip():
-            yield task_id, answer, cells.get("note", "").strip() or None
+        try:
+            answer = _changed_answer(cells, run.answer)
+        except ValueError as error:
+            message = f"{sheet.path}, line {row.line}: {error} Nothing was learned."
+            raise InvalidInputError(message) from None
+        # A `note` to the left of our columns came with the user's input.
+        added = takewhile(lambda cell: not _is_named(cell[0], "task_id"), reversed(row.cells))
+        note = next((str(v or "").strip() for name, v in added if _is_named(name, "note")), "")
+        if answer or note:
+            yield task_id, answer, note or None
 
 
 def _changed_answer(cells: dict[str, str], recorded: str) -> str | None:
@@ -163,8 +173,10 @@ def _changed_answer(cells: dict[str, str], recorded: str) -> str | None:
     now = dict(fields)
     for name, value in fields.items():
         cell = cells.get(f"answer_{name}".casefold(), cells.get(name.casefold()))
-        if cell is not None and not _is_same(cell, _written(value)):
+        if cell and not _is_same(cell, _written(value)):
             now[name] = cell if isinstance(value, str) else _value(cell)
+            if isinstance(now[name], str) and not isinstance(value, str | None):
+                raise ValueError(f"`{name}` needs a value like {_written(value)}, not {cell!r}.")
     return None if now == fields else json.dumps(now, ensure_ascii=False)
 
 
@@ -187,7 +199,11 @@ def _value(cell: str) -> object:
 
 def _ours(cells: dict[str, str], name: str) -> str:
     """Where the user had a column of this name too, ours is the last."""
-    return [*("", *(v for n, v in cells.items() if re.fullmatch(rf"{name}(_\d+)?", n)))][-1]
+    return ["", *(value for column, value in cells.items() if _is_named(column, name))][-1]
+
+
+def _is_named(column: str, name: str) -> bool:
+    return bool(re.fullmatch(rf"(?i){name}(_\d+)?", column))
 
 
 def _unused(name: str, theirs: Sequence[str]) -> str:

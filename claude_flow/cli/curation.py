@@ -72,6 +72,8 @@ def feedback(
     if sheet and not task_id:
         rows = learn_from_sheet(sheet, bank)
         terminal.report({"corrected": rows}, f"📚 Learned from {count(rows, 'corrected row')}.")
+        if not rows:
+            terminal.warn("To correct a row, change its answer, or fill a last column, `note`.")
         return
     if success is None or sheet or not task_id:
         raise InvalidInputError("Pass a task id with --success or --failure, or else --sheet.")

@@ -30,6 +30,8 @@ def mistakes(
         )
         if rule and rule.is_enforced:
             continue  # It is among the rules that keep breaking.
+        if (rule and rule.id not in run.used) or (slip.kind == "answer" and _has_advice(run)):
+            continue  # Someone has dealt with it since it was last made.
         if rule:
             command = commands.memory("enforce", rule.id)
         elif slip.is_advice:
@@ -96,6 +98,10 @@ def review(items: Sequence[ReviewItem], commands: Commands) -> Iterator[Action]:
             commands=[commands.memory(name, item.id) for name in names],
             **item.model_dump(include={"task", "agent", "domain"}),
         )
+
+
+def _has_advice(run: Run) -> bool:
+    return any(each.is_advice for each in run.slips)
 
 
 def _shown_by(run: Run, kind: str, title: str, text: str, commands: list[str]) -> Action:

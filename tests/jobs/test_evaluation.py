@@ -155,3 +155,19 @@ def test_equal_arms_are_seldom_called_different_and_the_interval_covers(arms, ro
         called += any(each.beyond_chance for each in differences)
         covered += differences[0].low <= 0 <= differences[0].high
     assert (called / trials <= 0.06, covered / trials >= 0.92) == (True, True)
+
+
+@pytest.mark.parametrize(
+    "change", [{"attempts": 1}, {"memory_retrieval_k": 0}, {"enable_memory": False}]
+)
+def test_figures_are_not_reused_after_a_change_that_could_move_them(fake_agent, change):
+    row = {
+        "agent": "coder",
+        "task": "One",
+        "expected": "Done.",
+        "attempts": 2,
+        "enable_memory": True,
+    }
+    for each in (row, row, row | change):
+        AgentExecutor().evaluate([each], checkpoint="runs.jsonl")
+    assert len(fake_agent.calls) == 2

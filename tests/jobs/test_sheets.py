@@ -123,3 +123,23 @@ def test_columns_of_material_are_named_and_a_missing_one_is_refused():
         list(Sheet("in.csv", "subject", "label").items({}))
     with pytest.raises(InvalidInputError, match="is the input"):
         ResultSheet(Sheet("in.csv", "subject"), "in.csv", force=True)
+
+
+def test_the_users_own_columns_are_no_corrections(fake_agent, bank, project):
+    (project / "schema.json").write_text('{"type": "object"}')
+    fake_agent.answer({"urgent": True})
+    rows = [["task", "note", "answer"], ["One", "The customer is angry", "Theirs"]]
+    header, row = fill(rows, output_type=JsonSchema("schema.json"), enable_memory=True)
+    assert learn_from_sheet("out.csv", bank) == 0
+    row[header.index("urgent")] = "maybe"
+    save("out.csv", [header, row])
+    with pytest.raises(InvalidInputError, match="line 2: `urgent` needs a value like true"):
+        learn_from_sheet("out.csv", bank)
+
+
+def test_a_rejected_typed_answer_is_resumed_with_its_fields(fake_agent):
+    fake_agent.answer({"size": 1})
+    items = [{"agent": "coder", "task": "One", "output_type": dict, "expected": {"size": 2}}]
+    for _ in range(2):
+        [(_, result)] = AgentExecutor().iter_many(items, checkpoint="done.jsonl")
+        assert (result.success, result.parsed, len(fake_agent.calls)) == (False, {"size": 1}, 1)

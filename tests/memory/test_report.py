@@ -334,3 +334,12 @@ def test_review_lists_what_is_doubted_disputed_and_proposed(bank):
     assert {(each.id, each.reason) for each in disputed} == {(id, "disputed") for id in pair}
     bank.approve("p")
     assert bank.report().counts.review == 3
+
+
+def test_a_mistake_needs_no_attention_once_it_has_a_rule_and_until_it_is_made_again(bank):
+    record(bank, "--", said=["Use tabs."])
+    assert len(bank.report().attention) == 1
+    rule = bank.add_rule("Use tabs.")
+    assert bank.report().attention == []
+    record(bank, "-", START + timedelta(days=1), said=["Use tabs."], used=[rule])
+    assert "despite a rule" in bank.report().attention[0].title

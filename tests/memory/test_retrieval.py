@@ -16,7 +16,9 @@ LESSONS = {
 }
 
 
-@pytest.fixture(params=[False, True], ids=["keyword", "semantic"])
+@pytest.fixture(
+    params=[False, pytest.param(True, marks=pytest.mark.semantic)], ids=["keyword", "semantic"]
+)
 def either(request):
     with ReasoningBank(semantic=request.param) as bank:
         assert ("semantic" in bank.stats().search_method) is request.param

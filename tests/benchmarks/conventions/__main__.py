@@ -29,13 +29,15 @@ class Convention(NamedTuple):
 
 class Case(NamedTuple):
     setting: str
-    name: str
+    name: int
     task: str
     conventions: list
     replaced: Convention | None = None
 
 
-def cases(rows):
+def cases(rows, count):
+    """Every convention that has a revision, and the first `count` in a seeded order."""
+
     def version(row, number=0):
         text = row["text"][number]
         return Convention(f"{text[0].upper()}{text[1:]}.", row["regex"][number])
@@ -46,17 +48,17 @@ def cases(rows):
         of_a_class = not row["eval_query"].startswith("function")
         return kind not in (("function",) if of_a_class else ("class", "method", "attribute"))
 
-    for row in rows:
-        name, task = str(row["id"]), f"Write a {row['eval_query']}."
-        yield Case("One rule", name, task, [version(row)])
+    for row in (each for each in rows if len(each["text"]) > 1):
+        task = f"Write a {row['eval_query']}."
+        yield Case("Revised", row["id"], task, [version(row, 1)], version(row))
+    for row in random.Random(0).sample(rows, len(rows))[:count]:
+        task = f"Write a {row['eval_query']}."
+        yield Case("One rule", row["id"], task, [version(row)])
         kinds = {row["regex"][0][0]: version(row)}
         for other in random.Random(row["id"]).sample(rows, len(rows)):
             if len(kinds) < 4 and fits(row, other):
                 kinds.setdefault(other["regex"][0][0], version(other))
-        yield Case("Four rules", name, task, list(kinds.values()))
-        for number in range(1, min(3, len(row["text"]))):
-            old, new = version(row, number - 1), version(row, number)
-            yield Case("Revised", f"{name}.{number}", task, [new], old)
+        yield Case("Four rules", row["id"], task, list(kinds.values()))
 
 
 def run_case(arguments, case):
@@ -127,6 +129,7 @@ def main():
     parser.add_argument("results", type=Path, help="a folder. A rerun goes on from what it holds")
     parser.add_argument("--provider", required=True)
     parser.add_argument("--model", required=True)
+    parser.add_argument("--count", type=int, default=26)
     parser.add_argument("--jobs", type=int, default=8)
     arguments = parser.parse_args()
     arguments.results.mkdir(parents=True, exist_ok=True)
@@ -134,8 +137,7 @@ def main():
     logging.getLogger("claude_flow").setLevel(logging.ERROR)
     rows = [json.loads(line) for line in arguments.file.read_text().splitlines()]
     with ThreadPoolExecutor(arguments.jobs) as pool:
-        ordered = sorted(cases(rows), key=lambda case: case.setting == "Four rules")
-        found = list(pool.map(partial(run_case, arguments), ordered))
+        found = list(pool.map(partial(run_case, arguments), cases(rows, arguments.count)))
 
     print("| Setting | Arm | Right | Wrong, as a success | Refused | Tokens |\n" + "|---" * 6 + "|")
     for setting in ("One rule", "Four rules", "Revised"):
