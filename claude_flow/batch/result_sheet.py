@@ -90,7 +90,7 @@ class ResultSheet:
             if len(names) == 1
             else [*dict.fromkeys(n for each in names for n in each)]
         )
-        # Beside an `answer` of the user's, ours is there even if empty, so that it is the last.
+        # After an `answer` of the user's comes ours, even if empty: the last is read back.
         has_text = self._has_text or not self._fields or any(_is_named(n, "answer") for n in theirs)
         ours = _OURS[: 3 + self._has_ids]
         taken = {name.casefold() for name in (*theirs, *_OURS, "answer", "note")}
