@@ -31,7 +31,8 @@ def find(answer: str, tools: Collection[str], made: Collection[ToolCall]) -> Wri
     text, names = answer[-_LONGEST_SEARCHED:], "|".join(map(re.escape, tools))
     attempt = (
         rf'<tool_call>|\[TOOL_CALLS\]|<function=(?:{names})\b|<invoke name="(?:{names})"'
-        rf'|"(?:name|tool)"\s*:\s*"(?:{names})"\s*,\s*"(?:arguments|parameters|args|input)"'
+        rf"""|(["'])(?:name|tool)\1\s*:\s*\1(?:{names})\1\s*,\s*"""
+        r"\1(?:arguments|parameters|args|input)\1"
         rf"|(?:\A|```\w*)\s*\[?(?:{names})\((?:\w+=|\)|['\"])"
     )
     calls, position = list[RequestedCall](), 0

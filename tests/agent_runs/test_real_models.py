@@ -30,11 +30,11 @@ def test_a_real_model_answers_and_stops_at_the_token_limit(agentic_flow, project
 
 
 @pytest.mark.ollama
-def test_ollama_cutting_a_long_prompt_is_noticed(agentic_flow, project):
+def test_a_prompt_that_ollama_would_cut_is_a_failure(agentic_flow, project):
     local_agent(project, "brief")
     options = {"agent": "brief", "provider": "ollama", "model": MODEL, "max_tokens": 1}
     result = AgentExecutor(env={"OLLAMA_HOST": HOST}).execute(options, task="One more. " * 10_000)
-    assert "cut the prompt" in result.warnings[0]
+    assert result.error_kind == "too_large", result.error
 
 
 @pytest.fixture

@@ -164,8 +164,10 @@ class TestCallsWrittenAsText:
         assert "pong" in model.requests[1].prompt
 
     @pytest.mark.parametrize(
-        "text", [f"{CALL} is how you would.", CALL[:-3], "ping(host='a')", "<function=ping>"]
-    )
+        "text",
+        [f"{CALL} is how you would.", CALL[:-3], CALL.replace('"', "'"), "ping(host='a')",
+         "<function=ping>"],
+    )  # fmt: skip
     def test_of_any_other_the_model_is_told_and_it_is_never_a_success(self, model, run, text):
         model.script(text)
         result = run(provider="ollama", tools=[ping])

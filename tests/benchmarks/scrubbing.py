@@ -1,24 +1,19 @@
 """Secrets missed, code changed and time taken: `python -m tests.benchmarks.scrubbing`.
 
-The method is in docs/scrubbing.md.
+The method is in docs/benchmarks.md.
 """
 
 import argparse
-import subprocess
-import sys
 import sysconfig
 import zlib
 from collections import Counter
 from pathlib import Path
 from time import process_time
-from types import ModuleType
 
 from claude_flow import scrub
 from claude_flow._files import cache_dir
 from tests.benchmarks.secret_matrix import HOSTILE, cases, survives
-from tests.support import ROOT
 
-FIRST_RELEASE = "2f1f50d"
 MEGABYTE = 2**20
 ORDINARY = {
     "A sentence": "Fix the rounding of totals in the invoice export, and add a test for it.",
@@ -28,33 +23,23 @@ ORDINARY = {
 }
 
 
-def first_release():
-    source = subprocess.check_output(
-        ["git", "show", f"{FIRST_RELEASE}:claude_flow/memory/scrub.py"], cwd=ROOT, text=True
-    )
-    module = sys.modules["first_scrub"] = ModuleType("first_scrub")
-    exec(source, module.__dict__)
-    return module.scrub
-
-
 def table(*titles):
-    print(f"\n| {' | '.join(titles)} | Now | First release |\n|{'---|' * (len(titles) + 2)}")
+    print(f"\n| {' | '.join(titles)} |\n|{'---|' * len(titles)}")
 
 
 def row(*cells):
     print(f"| {' | '.join(cells)} |", flush=True)
 
 
-def misses(scrubbers):
-    table("Part", "Values", "Cases")
+def misses():
+    table("Part", "Values", "Cases", "Missed")
     for part, held_out in (("Tuned on", False), ("Held out", True)):
         totals, missed = Counter(), Counter()
         for kind, value, text in cases(held_out=held_out, seed=1 + held_out):
             totals[kind] += 1
-            missed.update((kind, each) for each in scrubbers if survives(value, text, each(text)))
+            missed[kind] += survives(value, text, scrub(text))
         for kind, total in totals.items():
-            shares = (f"{missed[kind, each] / total:.1%}" for each in scrubbers)
-            row(part, kind, f"{total:,}", *shares)
+            row(part, kind, f"{total:,}", f"{missed[kind] / total:.1%}")
 
 
 def held_out_files(root, pattern):
@@ -66,43 +51,37 @@ def held_out_files(root, pattern):
             yield path.read_text(errors="replace")
 
 
-def changes(scrubbers):
+def changes():
     modules = max(cache_dir().glob("agentic-flow-*/node_modules"))
     bodies = {
         "Python's standard library": (Path(sysconfig.get_path("stdlib")), "*.py"),
         "Python dependencies": (Path(sysconfig.get_path("purelib")), "*.py"),
         "JavaScript and TypeScript": (modules, "*.[jt]s"),
     }
-    table("Code", "Lines")
+    table("Code", "Lines", "Changed", "As a secret")
     for name, place in bodies.items():
-        total, changed, secrets = 0, Counter(), Counter()
+        total = changed = secrets = 0
         for text in held_out_files(*place):
-            lines = text.split("\n")
-            total += len(lines)
-            for each in scrubbers:
-                original = set(lines)
-                new = [line for line in each(text).split("\n") if line not in original]
-                changed[each] += len(new)
-                secrets[each] += sum("[SECRET]" in line or "[PASSWORD]" in line for line in new)
-        row(name, f"{total:,}", *(f"{changed[each]:,} ({secrets[each]:,})" for each in scrubbers))
+            original = set(lines := text.split("\n"))
+            new = [line for line in scrub(text).split("\n") if line not in original]
+            total, changed = total + len(lines), changed + len(new)
+            secrets += sum("[SECRET]" in line or "[PASSWORD]" in line for line in new)
+        row(name, f"{total:,}", f"{changed:,}", f"{secrets:,}")
 
 
-def seconds(scrubber, text, repeats=1):
+def seconds(text, repeats=1):
     start = process_time()
     for _ in range(repeats):
-        scrubber(text)
+        scrub(text)
     return (process_time() - start) / repeats
 
 
-def speed(scrubbers):
-    table("Text")
+def speed():
+    table("Text", "Time")
     for name, text in ORDINARY.items():
-        best = (min(seconds(each, text, 200) for _ in range(9)) for each in scrubbers)
-        row(name, *(f"{time * 1e6:.0f} µs" for time in best))
-    for size, name in ((MEGABYTE // 4, "256 KB"), (MEGABYTE, "1 MB")):
-        texts = [unit * (size // len(unit)) for unit in HOSTILE]
-        worst = (max(seconds(each, text) for text in texts) for each in scrubbers)
-        row(f"The slowest of {len(texts)} hostile texts, {name}", *(f"{s:.1f} s" for s in worst))
+        row(name, f"{min(seconds(text, 200) for _ in range(9)) * 1e6:.0f} µs")
+    worst = max(seconds(unit * (MEGABYTE // len(unit))) for unit in HOSTILE)
+    row(f"The slowest of {len(HOSTILE)} hostile texts of 1 MB", f"{worst:.1f} s")
 
 
 if __name__ == "__main__":
@@ -110,4 +89,4 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections))
     for section in parser.parse_args().only:
-        sections[section]([scrub, first_release()])
+        sections[section]()

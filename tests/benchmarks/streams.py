@@ -102,26 +102,17 @@ def listed(stream, semantic, k):
         yield result.output, result.tokens
 
 
-def with_memory(stream, semantic, k, teach):
+def ours(stream, semantic, k):
     os.environ["CLAUDE_FLOW_SEMANTIC"] = str(int(semantic))
     memory = {"enable_memory": True, "memory_domain": stream.domain, "memory_retrieval_k": k}
     for row in stream.rows:
         result = stream.ask(row["text"], **memory)
         right = result.output.strip() == row["label"]
-        stream.executor.feedback(result.task_id, right, **({} if right else teach(row["label"])))
+        stream.executor.feedback(result.task_id, right, answer=None if right else row["label"])
         yield result.output, result.tokens
 
 
-def ours(stream, semantic, k):
-    return with_memory(stream, semantic, k, lambda label: {"answer": label})
-
-
-def notes(stream, semantic, k):
-    """The only way to teach the first release. Run this file with that release's Python."""
-    return with_memory(stream, semantic, k, lambda label: {"note": f"The right label is {label}."})
-
-
-METHODS = {each.__name__: each for each in (no_memory, copy, turns, listed, ours, notes)}
+METHODS = {each.__name__: each for each in (no_memory, copy, turns, listed, ours)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
