@@ -124,7 +124,7 @@ class ResultSheet:
 
 
 def learn_from_sheet(file: StrPath, bank: ReasoningBank) -> int:
-    """Give feedback on each row of a batch's CSV whose answer was changed, or that was given a note.
+    """Give feedback on each row of a batch's CSV whose answer was changed, or that got a note.
 
     Returns how many there were. If a row names no recorded run, none is learned.
     """

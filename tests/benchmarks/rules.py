@@ -10,7 +10,11 @@ from tests.workspace.projects import commit, save
 
 PATTERNS = {
     "that start with a word": [r"\bold_api_{}\(", r"^import legacy{}\b", r"print_{}\(.*\)"],
-    "with no fixed start": [r"\w+_v{}\s*=", r"(?i)\b(?:todo|fixme)[-_ ]{}\b", r"[A-Z]\w*Impl{}\b"],
+    "with no fixed text": [
+        r"\w+\d{{3}}[a-f]{{{},}}[%~]",
+        r"(?i)\b[a-z]+[-_]\d{{3}}\d{{{}}}",
+        r"\S+[A-Z]{{9}}\d{{{}}}[%~]",
+    ],
 }
 
 
