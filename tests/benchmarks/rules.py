@@ -12,7 +12,7 @@ PATTERNS = {
     "that start with a word": [r"\bold_api_{}\(", r"^import legacy{}\b", r"print_{}\(.*\)"],
     "with no fixed text": [
         r"\w+\d{{3}}[a-f]{{{},}}[%~]",
-        r"(?i)\b[a-z]+[-_]\d{{3}}\d{{{}}}",
+        r"(?i)\b[a-z]+[-_]\d{{{}}}[%~]",
         r"\S+[A-Z]{{9}}\d{{{}}}[%~]",
     ],
 }
