@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
 
+from claude_flow._text import clip
 from claude_flow.agentic_flow.events import OnText
 from claude_flow.agentic_flow.request import Message, assistant, user
 from claude_flow.errors import Failure
@@ -21,7 +22,7 @@ _NO_EDIT = (
     "No file has changed, so the check still fails. Describing a change does not make it. "
     "Call edit_file or write_file now."
 )
-_REPAIRS = 2
+_REPAIRS, _ANSWER_SHOWN = 2, 8000
 log = logging.getLogger("claude_flow")
 
 
@@ -104,37 +105,33 @@ def solve(
 
 def own_words(words: str, job: Job, recalled: prompt.Recall, earlier: Sequence[Attempt]) -> str:
     """An answer or feedback, less whatever it repeats of the text that we added to the prompt."""
-    task = job.options.task
-    return prompt.without_echo(
-        words, prompt.compose(task, recalled.text, _history(job, recalled, earlier)), task
-    )
+    task, feedback = job.options.task, _feedback(job, earlier) if earlier else ""
+    return prompt.without_echo(words, prompt.compose(task, recalled.text, feedback), task)
 
 
 def _messages(job: Job, recalled: prompt.Recall, so_far: Solution) -> list[Message]:
-    if any(each.tool_calls or job.workspace for each in so_far.attempts):
-        # The conversation goes on, so that the model knows what it has done and need not redo it.
-        last = so_far.attempts[-1]
-        feedback = prompt.put_right(last.rejection or "")
-        if job.workspace and last.judgement.verified is False and not job.workspace.has_changes:
-            # The model has seen that failure already.
-            is_known = gist_of(last.rejection or "") == job.first_failure
-            feedback = _NO_EDIT if is_known else f"{feedback}\n\n{_NO_EDIT}"
-        return [*last.messages, assistant(last.output.strip() or "(No answer.)"), user(feedback)]
-    history = _history(job, recalled, so_far.attempts)
+    """A rejected answer comes back as the model's own turn. A quoted one gets imitated."""
     examples = [
         turn for each in recalled.examples for turn in (user(each.task), assistant(each.answer))
     ]
-    return [
-        *examples,
-        *job.earlier,
-        user(prompt.compose(job.options.task, recalled.text, job.material, job.briefing, history)),
-    ]
-
-
-def _history(job: Job, recalled: prompt.Recall, earlier: Sequence[Attempt]) -> str:
+    task = prompt.compose(job.options.task, recalled.text, job.material, job.briefing)
+    messages, earlier = [*examples, *job.earlier, user(task)], so_far.attempts
     if not earlier:
-        return ""
-    answer = prompt.without_echo(
-        earlier[-1].output, prompt.compose(job.options.task, recalled.text), job.options.task
-    )
-    return prompt.rejection(answer, [each.rejection for each in earlier if each.rejection])
+        return messages
+    answer = clip(earlier[-1].output.strip(), _ANSWER_SHOWN) or "(No answer.)"
+    # After work with tools the conversation goes on, so that the model need not redo it.
+    before = earlier[-1].messages if _has_worked(job, earlier) else messages
+    return [*before, assistant(answer), user(_feedback(job, earlier))]
+
+
+def _feedback(job: Job, earlier: Sequence[Attempt]) -> str:
+    last, unseen = earlier[-1], earlier[-1:] if _has_worked(job, earlier) else earlier
+    feedback = prompt.put_right([each.rejection or "" for each in unseen])
+    if job.workspace and last.judgement.verified is False and not job.workspace.has_changes:
+        is_known = gist_of(last.rejection or "") == job.first_failure
+        return _NO_EDIT if is_known else f"{feedback}\n\n{_NO_EDIT}"
+    return feedback
+
+
+def _has_worked(job: Job, attempts: Sequence[Attempt]) -> bool:
+    return bool(job.workspace) or any(each.tool_calls for each in attempts)

@@ -78,3 +78,18 @@ def test_a_secret_on_an_offending_line_is_masked(project):
     key = "ghp_" + "Zq7" * 12
     [found] = check_text(f"x = float('{key}')", rule_files(save(project, {NAME: FILE})))
     assert found.text == "x = float('[API_KEY]')"
+
+
+@pytest.mark.parametrize(
+    "answer", ["> ```python\n> def a(): ...\n> ```", "```def a():\n  ...\n```"]
+)
+def test_code_starts_at_the_margin_in_a_quoted_or_a_crowded_fence(bank, answer):
+    assert len(check_text(answer, [bank.get(bank.add_rule("No.", forbid="^def "))])) == 1
+
+
+def test_an_answer_that_passed_a_replaced_check_is_no_example(fake_agent, bank):
+    old = bank.add_rule("Class names are upper case.", forbid=r"class [a-z]")
+    fake_agent.answer("class PRICE: ...")
+    AgentExecutor().execute(JOB, verify=lambda result: True)
+    bank.add_rule("Class names are camel case.", replaces=old)
+    assert "PRICE" not in AgentExecutor().execute(JOB).prompt

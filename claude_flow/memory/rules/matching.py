@@ -21,7 +21,8 @@ from claude_flow.views import Memory
 _SECONDS, _CHARACTERS_A_SECOND, _PROBE_SECONDS = 1, 1_000_000, 0.25
 _LARGEST_REPEATS = 100_000
 _MOST_BREACHES = 20
-_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})[ \t]*([\w+#-]*)[^`]*")
+_FENCE = re.compile(r"[ \t]*(`{3,}|~{3,})[ \t]*([\w+#-]*)([^`]*)")
+_QUOTED_FENCE = re.compile(r"(?m)^> ?(?:```|~~~)")
 _CODE_LIKE = re.compile(r"[(){}\[\]<>=*_;\\]|^[A-Z ]{3,}$")
 _SENTENCE = re.compile(r"\A(?! {4}|\t| *[a-z])[^=]*?\b[A-Za-z']+,? [a-z']+,? [a-z']+\b")
 _LANGUAGES = {
@@ -107,22 +108,28 @@ class Answer:
     """An answer's lines, and which of them are code."""
 
     def __init__(self, text: str) -> None:
-        self.text = text.replace("\r\n", "\n")
+        text = text.replace("\r\n", "\n")
         # Of JSON, its strings too, since escapes would hide them from a pattern.
         with suppress(ValueError, RecursionError):
-            self.text = "\n".join([self.text, *_strings(json.loads(text))])
-        self.lines = self.text.split("\n")
+            text = "\n".join([text, *_strings(json.loads(text))])
+        if _QUOTED_FENCE.search(text):
+            text = re.sub(r"(?m)^> ?", "", text)
+        self.lines = text.split("\n")
         self.languages: dict[int, str] = {}
         """For each line in a fenced block, by its number, the block's language if it names one."""
         fence, language = "", ""
         for number, line in enumerate(self.lines, 1):
             found = _FENCE.fullmatch(line)
             if found and not fence:
-                fence, language = found[1], found[2].lower()
+                fence, language = found[1], _LANGUAGES.get(found[2].lower(), found[2].lower())
+                if found[3].strip() and language not in _UNAMBIGUOUS:  # Code, and not a label.
+                    self.lines[number - 1] = found[2] + found[3]
+                    self.languages[number] = language = ""
             elif found and found[1].startswith(fence) and not found[2]:
                 fence = ""
             elif fence:
-                self.languages[number] = _LANGUAGES.get(language, language)
+                self.languages[number] = language
+        self.text = "\n".join(self.lines)
 
     def counts(self, rule: Memory, number: int, matched: str) -> bool:
         """Beside fenced code, a sentence that only mentions code is neither wrong nor right."""
