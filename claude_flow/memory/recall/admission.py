@@ -27,9 +27,9 @@ class Admission:
             return False
         if not (example and example.answer):
             return True
-        if any(_followed(rule, example, record) for rule in self.retired):
-            return False
         try:
+            if any(_followed(rule, example, record) for rule in self.retired):
+                return False
             return not self._breaks_a_rule(example.answer, is_change=example.is_change)
         except AgentError:  # A pattern ran out of time.
             return False
@@ -53,8 +53,8 @@ def _is_of(stored_task: str, stored_material: str, task: str, material: str) -> 
 
 def _followed(rule: Rule, example: Example, lesson: AnyRecord | Memory) -> bool:
     """Whether an answer passed a retired rule's check, or shows what set that rule apart."""
-    if rule.id in example.rules and (rule.forbid or rule.require or rule.check):
-        return True
+    if rule.id in example.rules and (rule.forbid or rule.require):
+        return not matching.in_answer(rule.to_memory(), matching.Answer(example.answer or ""))
     is_of_its_time = rule.id in example.rules or (
         not example.rules and lesson.created_at <= rule.updated_at
     )
