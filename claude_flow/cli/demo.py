@@ -137,14 +137,14 @@ def _scripted_answer(request: Request) -> Response:
             Response("int() cut off the cents. The total is now rounded to two places."),
         ]
         return replace(steps[min(len(request.tool_results), 2)], tokens=None)
-    if request.prompt.endswith(_PRICE):  # It ignores the rule until it is caught.
+    if _PRICE in request.prompt:  # It ignores the rule until it is caught.
         return Response(
             f"price = {'Decimal' if 'float(' in request.prompt else 'float'}(text)", tokens=None
         )
     text = "A rebase replays your commits on top of another branch."
-    if table := re.search(r"table of (\w+)$", request.prompt):
+    if tables := re.findall(r"table of (\w+)", request.prompt):
         prefix = "shop_" if _RULE in request.prompt else ""
-        text = f"CREATE TABLE {prefix}{table[1]} (id INTEGER PRIMARY KEY);"
+        text = f"CREATE TABLE {prefix}{tables[-1]} (id INTEGER PRIMARY KEY);"
     return Response(text, tokens=None)
 
 

@@ -208,6 +208,7 @@ def _ollama(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]
 def _responses(pieces: list[str], response: Response) -> tuple[list[Any], list[Any]]:
     place = {"item_id": "msg_1", "output_index": 0, "content_index": 0, "logprobs": []}
     message = {"type": "message", "id": "msg_1", "role": "assistant", "content": []}
+    message["status"] = "completed"
     start = [{"type": "response.output_item.added", "output_index": 0, "item": message}]
     start += [{"type": "response.output_text.delta", "delta": piece, **place} for piece in pieces]
     text = {"type": "output_text", "text": "".join(pieces), "annotations": []}

@@ -22,8 +22,9 @@ def test_the_correction_is_what_the_next_task_recalls(model, run, notes):
 
     assert (first.success, first.attempts, first.rejections) == (True, 2, [RULE])
     assert (first.tokens, first.cost) == (2200, pytest.approx(0.006))
-    assert "> CREATE TABLE x" in model.requests[1].prompt
-    assert model.requests[1].prompt.endswith("Task: Create a table of customers")
+    asked, answered, told = (each["content"] for each in model.requests[1].body["messages"])
+    assert (asked, answered) == ("Create a table of customers", "CREATE TABLE x")
+    assert told.endswith(f"> {RULE}")
     assert (second.verified, second.attempts) == (True, 1)
     assert model.requests[2].prompt.count(RULE) == 1
     assert notes.stats()["by_type"] == {"error": 1, "result": 2}
