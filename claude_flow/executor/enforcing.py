@@ -41,6 +41,8 @@ def request(rule: Memory, wrong: Sequence[str], right: Sequence[str]) -> dict[st
 
     def verify(result: AgentExecutionResult) -> tuple[bool, str]:
         tried = dict(result.parsed or {}) | {"check": (), "wrong": wrong, "right": right}
+        if tried.get("require") and not right:  # Any nonsense would catch the wrong ones.
+            return False, "`require` cannot be tested without a right answer. Give `forbid` alone."
         try:
             matching.validate(rule.model_copy(update=tried))
         except InvalidInputError as error:

@@ -93,3 +93,9 @@ def test_an_answer_that_passed_a_replaced_check_is_no_example(fake_agent, bank):
     AgentExecutor().execute(JOB, verify=lambda result: True)
     bank.add_rule("Class names are camel case.", replaces=old)
     assert "PRICE" not in AgentExecutor().execute(JOB).prompt
+
+
+def test_a_drafted_require_is_not_offered_untested(fake_agent, bank):
+    fake_agent.answer({"require": "nonsense"})
+    draft = AgentExecutor().draft_check(bank.add_rule(MONEY), wrong=[WRONG])
+    assert (draft.require, "without a right answer" in draft.problem) == (None, True)
