@@ -178,8 +178,6 @@ class AgentExecutor:
         arms, path = evaluation.arms_of(vary or {}, without_rule), self._in_folder(html)
         if path:
             page.check_place(path, Path(), force=force)
-            if not path.parent.is_dir():
-                raise InvalidInputError(f"html: there is no folder {path.parent}.")
         batch = partial(Batch, self._planner, concurrency, max_cost, self._in_folder(checkpoint))
         found = evaluation.evaluate(
             self._planner, items, arms, batch, current_cancellation(), on_result

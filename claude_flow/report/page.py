@@ -34,6 +34,7 @@ def check_place(path: Path, database: Path, *, force: bool) -> None:
     """A page never replaces a database, and without `force` only an earlier page."""
     try:
         check_output(path, database, _MARK, force=force)
+        path.parent.stat()  # Raises if the folder is missing.
     except (OSError, RuntimeError) as error:  # Before Python 3.13, a loop of links is the second.
         raise InvalidInputError(
             f"Cannot write {path}: {getattr(error, 'strerror', error)}."

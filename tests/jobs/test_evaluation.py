@@ -171,3 +171,10 @@ def test_figures_are_not_reused_after_a_change_that_could_move_them(fake_agent, 
     for each in (row, row, row | change):
         AgentExecutor().evaluate([each], checkpoint="runs.jsonl")
     assert len(fake_agent.calls) == 2
+
+
+def test_a_page_with_no_folder_is_refused_before_any_call(fake_agent):
+    row = {"agent": "coder", "task": "One", "expected": "Done."}
+    with pytest.raises(InvalidInputError, match="Cannot write"):
+        AgentExecutor().evaluate([row], html="missing/eval.html")
+    assert fake_agent.calls == []
