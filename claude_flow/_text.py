@@ -1,6 +1,7 @@
 """Text cut to size, and made safe to show."""
 
 import re
+from math import floor, log10
 
 _UNSEEN = re.compile(r"\r(?!\n)|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
@@ -22,6 +23,14 @@ def headline(text: str, limit: int = 80) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def dollars(amount: float | None) -> str:
+    """To the cent, or for less than ten cents to two figures."""
+    if amount is None:
+        return "unknown"
+    places = max(2, 1 - floor(log10(amount))) if amount else 0
+    return f"${amount:,.{min(places, 8)}f}"
 
 
 def visible(text: str) -> str:

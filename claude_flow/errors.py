@@ -55,6 +55,13 @@ class InvalidInputError(ClaudeFlowError, ValueError):
     """An option, argument or imported record was refused. Nothing was run or written."""
 
 
+class BadItem(InvalidInputError):
+    """One of many items was refused. Its `args` are its index, and why."""
+
+    def __str__(self) -> str:
+        return "Item {}: {}".format(*self.args)
+
+
 class SettingsError(ClaudeFlowError):
     """The settings file cannot be read or written, or holds a wrong value."""
 

@@ -59,7 +59,8 @@ class Tool:
             described = {each.arg_name: each.description for each in documented.params}
             self._arguments = self._model(name, inner, described)
             schema = self._arguments.model_json_schema(schema_generator=_WithoutTitles)
-            schema.pop("title", None)
+            # Each would be paid for on every turn, and an unknown argument is refused anyway.
+            schema = {k: v for k, v in schema.items() if k not in ("title", "additionalProperties")}
         except (PydanticUserError, NameError, TypeError) as error:
             problem = str(error).splitlines()[0]
             raise InvalidInputError(

@@ -24,6 +24,8 @@ from claude_flow.workspace import scripts
 
 LIMITS = "limits"
 """The one part that matters only to a failure: under higher ones, the item might pass."""
+MEASURED = "memory or a limit"
+"""The part that only an evaluation's items have."""
 
 _CONSTANTS = (str, bytes, int, float, tuple, re.Pattern, Path)
 
@@ -59,7 +61,7 @@ class Describer:
             LIMITS: [options.attempts, options.max_tokens, options.max_turns, options.max_cost],
         }
         if job.frozen_as:  # A measurement depends on the limits, even where a row succeeded.
-            parts["memory or a limit"] = [job.frozen_as, parts[LIMITS]]
+            parts[MEASURED] = [job.frozen_as, parts[LIMITS]]
         key = _digest([item.id, item.expected, options.task, job.material, job.earlier])
         return Asked(key, {name: _digest(value)[:8] for name, value in parts.items()})
 

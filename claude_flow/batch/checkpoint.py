@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 from filelock import FileLock, Timeout
 
 from claude_flow._files import open_text, replacing
-from claude_flow.batch.asked import LIMITS, Asked
+from claude_flow.batch.asked import LIMITS, MEASURED, Asked
 from claude_flow.errors import InvalidInputError
 from claude_flow.executor.job import Target
 from claude_flow.result import AgentExecutionResult
@@ -91,7 +91,7 @@ def _changed(record: dict[str, Any], asked: Asked, target: Target) -> tuple[str,
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[Checkpoint]:
+def opened(path: Path, *, is_evaluation: bool) -> Iterator[Checkpoint]:
     path = path.resolve()  # So that every name for the file has the same lock.
     with ExitStack() as stack:
         # A nameless database on disk, so that memory does not grow with the batch.
@@ -107,7 +107,7 @@ def opened(path: Path) -> Iterator[Checkpoint]:
             )
             stack.enter_context(lock)
             if path.exists():
-                _keep_finished(path, done)
+                _keep_finished(path, done, is_evaluation)
             else:  # It holds tasks and answers, unscrubbed.
                 path.touch(0o600)
             file = stack.enter_context(path.open("ab"))
@@ -118,7 +118,7 @@ def opened(path: Path) -> Iterator[Checkpoint]:
         yield Checkpoint(path, file, done)
 
 
-def _keep_finished(path: Path, done: sqlite3.Connection) -> None:
+def _keep_finished(path: Path, done: sqlite3.Connection, is_evaluation: bool) -> None:
     """Index the finished items, and drop the lines of those that will be run again."""
     if not path.is_file():
         raise InvalidInputError(f"{path} is not a regular file, so a batch cannot resume from it.")
@@ -129,6 +129,9 @@ def _keep_finished(path: Path, done: sqlite3.Connection) -> None:
             if record is None and line.strip() and not is_torn:
                 message = f"{path}, line {number}, is not a batch's result. Name another file."
                 raise InvalidInputError(message)
+            if record and (MEASURED in record.get("asked", {})) != is_evaluation:
+                whose = "a batch" if is_evaluation else "an evaluation"
+                raise InvalidInputError(f"{path} holds the results of {whose}. Name another file.")
             if record and record.get("errorKind") in ANSWERED:
                 values = [record["key"], line, "asked" not in record]
                 done.execute("INSERT INTO done VALUES (?, ?, ?, NULL, NULL)", values)

@@ -12,9 +12,9 @@ from typing import Any, NamedTuple
 from claude_flow._text import headline
 from claude_flow.bank.reasoning_bank import ReasoningBank
 from claude_flow.batch.checkpoint import ANSWERED
-from claude_flow.batch.items import Items, parse_item
+from claude_flow.batch.items import Items, naming, parse_item
 from claude_flow.batch.loop import Batch
-from claude_flow.errors import InvalidInputError
+from claude_flow.errors import BadItem, InvalidInputError
 from claude_flow.executor.job import Job, Planner
 from claude_flow.executor.remembering import rules_in_scope
 from claude_flow.options import Options, overlaid
@@ -81,6 +81,8 @@ def evaluate(
 
     for index, row in enumerate(rows()):
         _row(planner, overlaid(row, arms[0].options), index)
+    for agent in {arm.options["agent"] for arm in arms if "agent" in arm.options}:
+        planner.flow.system_prompt(agent)  # Or the other arms would be paid for, for nothing.
     scores = [Scores(arm.name) for arm in arms]
     with ExitStack() as stack:
         frozen = _Frozen(
@@ -88,10 +90,14 @@ def evaluate(
         )
         batch = make_batch(lambda index, job: frozen.adjust(job, arms[index % len(arms)]))
         batch.cancel = cancel
-        for index, result in stack.enter_context(closing(batch.results(on_each_arm))):
-            _count(scores[index % len(arms)], index // len(arms), result)
-            if on_result:
-                on_result(result)
+        try:
+            for index, result in stack.enter_context(closing(batch.results(on_each_arm))):
+                _count(scores[index % len(arms)], index // len(arms), result)
+                if on_result:
+                    on_result(result)
+        except BadItem as error:
+            index, problem = error.args
+            raise BadItem(index // len(arms), problem) from None
     described = (_row(planner, overlaid(row, arms[0].options), n) for n, row in enumerate(rows()))
     return scoring.evaluation(scores, described)
 
@@ -148,14 +154,12 @@ def _holds_for_some(job: Job, rule_id: str) -> bool:
 
 
 def _row(planner: Planner, given: Options, index: int) -> Row:
-    try:
+    with naming(index):
         item = parse_item(given, planner)
         if item.options.workspace:
             raise InvalidInputError("an evaluation changes nothing, so it takes no workspace.")
         if not item.options.verify:
             raise InvalidInputError("it has no `expected` answer and no check to score it by.")
-    except InvalidInputError as error:
-        raise InvalidInputError(f"Item {index}: {error}") from None
     return Row(f"{item.options.task} {item.options.context or ''}", item.expected)
 
 

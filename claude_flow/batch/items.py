@@ -1,12 +1,13 @@
 """One item of a batch: a run's options, with an optional `id` and `expected` answer."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from claude_flow.checks.expected import Expected
-from claude_flow.errors import InvalidInputError
+from claude_flow.errors import BadItem, InvalidInputError
 from claude_flow.executor.job import Planner
 from claude_flow.options import AgentExecutionOptions, Options
 
@@ -22,6 +23,14 @@ class Item:
     """As it was given, or as JSON if it was not given as text."""
     right_answer: str | None = None
     """The same, as the model should have written it."""
+
+
+@contextmanager
+def naming(index: int) -> Iterator[None]:
+    try:
+        yield
+    except InvalidInputError as error:
+        raise BadItem(index, str(error)) from None
 
 
 def parse_item(given: Options, planner: Planner) -> Item:

@@ -15,7 +15,7 @@ from claude_flow._text import count
 from claude_flow._threads import in_thread
 from claude_flow.batch.asked import Asked, Describer, format_1_keys
 from claude_flow.batch.checkpoint import Checkpoint, Earlier, opened
-from claude_flow.batch.items import Item, Items, parse_item
+from claude_flow.batch.items import Item, Items, naming, parse_item
 from claude_flow.errors import ClaudeFlowError, InvalidInputError
 from claude_flow.executor.company import Company
 from claude_flow.executor.interruption import Interruption
@@ -69,7 +69,8 @@ class Batch:
         read = items if callable(items) else lambda: items
         can_look_ahead = callable(items) or isinstance(items, Sequence)
         teaches_first = can_look_ahead and self._survey(read(), in_full=not callable(items))
-        with opened(self._path) if self._path else nullcontext() as self._checkpoint:
+        file = opened(self._path, is_evaluation=bool(self._adjust)) if self._path else nullcontext()
+        with file as self._checkpoint:
             if self._checkpoint and self._checkpoint.has_lines and can_look_ahead:
                 self._announce_changes(self._entries(read()), self._checkpoint)
             with self._ending():
@@ -82,7 +83,7 @@ class Batch:
         """Every item, whatever becomes of the others. Once cancelled, those that had started."""
         parsed = []
         for index, given in enumerate(items):
-            with _naming(index):
+            with naming(index):
                 parsed.append(self._planner.parse(given, {}))
                 self._planner.plan(parsed[-1], sticky=False)
         company, self._may_stop = self._company if len(parsed) > 1 else None, False
@@ -101,7 +102,7 @@ class Batch:
         """Raises for a bad item. True if there are labelled ones that can teach unlabelled ones."""
         teaches, has_unlabelled = False, False
         for index, given in enumerate(items):
-            with _naming(index):
+            with naming(index):
                 item = parse_item(given, self._planner)
                 if in_full or (item.right_answer and not teaches):
                     job = self._planner.plan(item.options, sticky=False)
@@ -113,7 +114,7 @@ class Batch:
 
     def _entries(self, items: Iterable[Options], labelled: bool | None = None) -> Iterator[_Entry]:
         for index, given in enumerate(items):
-            with _naming(index):
+            with naming(index):
                 item = parse_item(given, self._planner)
                 if labelled not in (None, item.expected is not None):
                     continue
@@ -210,14 +211,6 @@ class Batch:
         # One result ends the batch and says why. The others that met the cap were never started.
         unstarted, self._unstarted = self._unstarted, []
         yield from sorted(unstarted, key=lambda each: each[0])[:1]
-
-
-@contextmanager
-def _naming(index: int) -> Iterator[None]:
-    try:
-        yield
-    except InvalidInputError as error:
-        raise InvalidInputError(f"Item {index}: {error}") from None
 
 
 def _teach(right_answer: str, job: Job, result: AgentExecutionResult) -> None:

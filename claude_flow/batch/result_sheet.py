@@ -60,8 +60,11 @@ class ResultSheet:
         self._has_ids |= bool(result.task_id)
         passed = "" if result.success and result.verified is None else ("no", "yes")[result.success]
         cost = "" if result.cost is None else f"{result.cost:.6f}"
-        ours = [passed, cost.replace(".", ",") if self._sheet.separator == ";" else cost]
-        ours += [result.error_kind or "", result.task_id or ""]
+        ours = [passed, self._number(cost), result.error_kind or "", result.task_id or ""]
+        fields = {
+            name: self._number(repr(each)) if isinstance(each, float) else each
+            for name, each in fields.items()
+        }
         cells = json.dumps(["" if fields else result.output, fields, ours])
         self._results.execute("REPLACE INTO results VALUES (?, ?)", (index, cells))
 
@@ -117,6 +120,10 @@ class ResultSheet:
                 *(values.get(name) for name in self._fields),
                 *figures[: len(ours)],
             ]
+
+    def _number(self, written: str) -> str:
+        """Where semicolons separate cells, a spreadsheet program would take 3.5 for a date."""
+        return written.replace(".", ",") if self._sheet.separator == ";" else written
 
     def _is_ours(self) -> bool:
         is_sealed = self._seal.is_file() and self._seal.read_text() == _digest(self._path)
@@ -191,7 +198,7 @@ def _is_same(cell: str, written: str) -> bool:
 
 
 def _value(cell: str) -> object:
-    text = re.sub(r"^(-?\d+),(\d+)$", r"\1.\2", cell.strip())
+    text = re.sub(r"^(-?\d+),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2", cell.strip())
     with suppress(ValueError, RecursionError):
         return json.loads(text.lower() if text.isalpha() else text or "null")
     return cell

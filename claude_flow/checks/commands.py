@@ -117,7 +117,8 @@ class Commands:
             ours = pytest_report.options(report, self.seconds or deadline.seconds, ignored)
             extra = {"PYTEST_ADDOPTS": f"{command.env.get('PYTEST_ADDOPTS', '')} {ours}"}
             ran = self._finish(replace(command, env={**command.env, **extra}), args, deadline)
-        output = redaction.without_secrets(pytest_report.tidy(ran.output), self._secrets)
+        output = pytest_report.tidy(ran.output).replace(f'"{self.workspace.root}/', '"')
+        output = redaction.without_secrets(output, self._secrets)
         return ran._replace(output=output, tests=pytest_report.read(report))
 
     @contextmanager

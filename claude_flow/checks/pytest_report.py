@@ -4,6 +4,7 @@ the code under test could have skipped them, or ended the process."""
 import re
 import shlex
 from collections.abc import Collection, Iterable, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -14,6 +15,8 @@ _NOISE = re.compile(
     | \ \ File\ "(?:.*/(?:_pytest|pluggy|pytest)/.*|.*/bin/pytest|<frozen.*)",.* )$\n?"""
 )
 _RULER = re.compile(r"(?m)^([_=!])\1{3,}|(?<= )([_=!])\2{3,}$|(?<! ) {4,}(?=\[ *\d+%\]$)")
+
+_SAME_TEST = re.compile(r"(?m)^((FAILED [^\s\[]+\[).*\n)(?:\2.*\n)+")
 
 
 class Case(NamedTuple):
@@ -99,15 +102,19 @@ def still_failing(before: Sequence[Case], without_new: Sequence[Case] | None) ->
 
 
 def tidy(output: str) -> str:
-    """Less its rulers, and the details of all but two failures. Its summary names the others."""
+    """Less its rulers, and with one failure each of two tests. Its summary names the others."""
     if "short test summary" not in output and "Timeout (" not in output:
         return _NOISE.sub("", output) if "generated xml file" in output else output
     output = _RULER.sub(lambda found: found[0][:3], _NOISE.sub("", output))
+    output = _SAME_TEST.sub(r"\1", output)
     first, *details = re.split(r"(?m)^(?=_+ .* _+$)", output)
     _, heading, summary = output.partition("=== short test summary")
-    if len(details) <= _FAILURES_IN_DETAIL or not heading:
+    if not (details and heading):
         return output
-    return "".join([first, *details[:_FAILURES_IN_DETAIL], heading, summary])
+    by_test = dict[str, str]()
+    for each in details:  # Its heading, less any parameters, names its test.
+        by_test.setdefault(re.split(r"[\[\n]", each, maxsplit=1)[0], each.partition(heading)[0])
+    return "".join([first, *islice(by_test.values(), _FAILURES_IN_DETAIL), heading, summary])
 
 
 def _naming(problem: str, cases: Collection[Case]) -> str | None:

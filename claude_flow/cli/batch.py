@@ -3,8 +3,9 @@
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
+from itertools import islice
 from math import prod
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,17 @@ from typing import Any
 import click
 
 from claude_flow import AgentExecutionResult, AgentExecutor, InvalidInputError, ResultSheet, Sheet
+from claude_flow._text import dollars
 from claude_flow.cli import terminal
 from claude_flow.cli.commands import Command, force_option, together
 from claude_flow.cli.report import print_answer
 from claude_flow.cli.run_flags import install_for, run_flags, to_options
+from claude_flow.errors import BadItem
 from claude_flow.report.scoring import told
 
 Rows = Callable[[], Iterator[dict[str, Any]]]
 
+_SHEETS = (".csv", ".tsv")
 _OVER_ROWS = (
     click.argument("agent"),
     click.argument("file", type=Path),
@@ -39,13 +43,13 @@ _OVER_ROWS = (
 def batch(out: Path, concurrency: int, max_cost: float | None, force: bool, **flags: Any) -> None:
     """Give AGENT each task in FILE, which is CSV or JSON Lines."""
     sheet, rows, total = _read(flags)
-    table = ResultSheet(sheet, out, force=force) if out.suffix.lower() in (".csv", ".tsv") else None
+    table = ResultSheet(sheet, out, force=force) if out.suffix.lower() in _SHEETS else None
     executor = AgentExecutor(memory_backend=flags["memory_backend"])
     runs = executor.batch(
         concurrency, max_cost=max_cost, checkpoint=table.checkpoint if table else out
     )
     counts, errors, resumed = Counter[str](), dict[str, str](), 0
-    with ExitStack() as stack:
+    with _by_line(sheet), ExitStack() as stack:
         progress = stack.enter_context(terminal.Progress())
         progress.start(f"Running {flags['agent']}", total)
         table = table and stack.enter_context(table)
@@ -58,7 +62,8 @@ def batch(out: Path, concurrency: int, max_cost: float | None, force: bool, **fl
                 counts["succeeded" if result.success else "failed"] += 1
             if result.error_kind == "verification" and not (flags["verify"] or result.rules_broken):
                 answer = terminal.one_line(result.output, 100)
-                errors[result.error_kind] = f"item {index} answered {answer!r}, not its `expected`."
+                errors[result.error_kind] = f"{terminal.one_line(result.task, 60)!r} got {answer!r}"
+                errors[result.error_kind] += ", not its `expected`."
             elif result.error_kind:
                 errors[result.error_kind] = result.error or ""
             for warning in result.warnings if is_new else ():
@@ -74,7 +79,7 @@ def batch(out: Path, concurrency: int, max_cost: float | None, force: bool, **fl
     terminal.report(
         {"total": total, **done, "resumed": runs.resumed, "cost": runs.spent, "out": str(out)},
         "{succeeded} succeeded, {failed} failed and {notRun} were not run.".format(**done),
-        f"{runs.resumed} were done already. This run cost ${runs.spent:.4f}.",
+        f"{runs.resumed} were done already. This run cost {dollars(runs.spent)}.",
         f"The results are in {out}.",
     )
     if counts["succeeded"] < total:
@@ -98,9 +103,11 @@ def eval_(vary: tuple[str, ...], fail_under: float | None, out: Path | None, **f
         key.strip(): [v.strip() for v in listed.split(",") if v.strip()]
         for key, _, listed in (e.partition("=") for e in vary)
     }
+    if out and out.suffix.lower() in _SHEETS:
+        raise InvalidInputError(f"--out is JSON Lines here, so it cannot be named {out}.")
     sheet, rows, total = _read(flags)
     checkpoint = out or sheet.path.with_name(f".{sheet.path.name}.eval.jsonl")
-    with terminal.Progress() as progress:
+    with _by_line(sheet), terminal.Progress() as progress:
         arms = prod(map(len, values.values())) * (2 if how["without_rule"] else 1)
         progress.start(f"Evaluating {flags['agent']}", total * arms)
 
@@ -117,6 +124,16 @@ def eval_(vary: tuple[str, ...], fail_under: float | None, out: Path | None, **f
     # With rows unanswered, a gate cannot tell.
     if any(arm.failures or (arm.accuracy.share or 0) < (fail_under or 0) for arm in found.arms):
         sys.exit(1)
+
+
+@contextmanager
+def _by_line(sheet: Sheet) -> Iterator[None]:
+    try:
+        yield
+    except BadItem as error:
+        index, problem = error.args
+        line = next(islice(sheet.rows(), index, None)).line
+        raise InvalidInputError(f"{sheet.path}, line {line}: {problem}") from None
 
 
 def _read(flags: dict[str, Any]) -> tuple[Sheet, Rows, int]:

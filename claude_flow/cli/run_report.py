@@ -12,7 +12,7 @@ from claude_flow import (
     PreAgentExecute,
     ToolCall,
 )
-from claude_flow._text import count, visible
+from claude_flow._text import count, dollars, visible
 from claude_flow.cli import terminal
 
 
@@ -138,6 +138,6 @@ def _figures(result: AgentExecutionResult) -> str:
         result.verified and f"verified on attempt {result.attempts}",
         f"{result.duration / 1000:.1f} s",
         result.tokens and f"{result.tokens:,} tokens",
-        result.cost and f"${result.cost:.4f}",
+        result.cost and dollars(result.cost),
     ]
     return ", ".join(str(figure) for figure in figures if figure)

@@ -1,9 +1,11 @@
 """One try at the task: ask the model, run the tools that it calls, then judge its answer."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from claude_flow.agentic_flow.events import OnText, Reply
+from claude_flow.agentic_flow.events import OnText, Reply, RequestedCall
 from claude_flow.agentic_flow.request import Message, ToolResult, assistant, user
 from claude_flow.checks.findings import Finding
 from claude_flow.checks.json_answer import as_json
@@ -17,9 +19,12 @@ from claude_flow.executor.interruption import Interruption
 from claude_flow.executor.job import Job
 from claude_flow.executor.material import fenced
 from claude_flow.result import AgentExecutionResult, ToolCall
+from claude_flow.tools import ToolError
+from claude_flow.workspace import functions, text
 
 INTERRUPTED = Failure("cancelled", "Interrupted.")
 _CAN_BE_REPEATED = ("read_file", "list_files", "search_files", "run_check")
+_EDITS = ("edit_file", "write_file", "delete_file", "move_file")
 _MOST_MISSTEPS = 2
 _REJECTIONS = ("empty", "invalid_output", "truncated", "verification")
 
@@ -98,7 +103,11 @@ def _converse(
             requested, is_attempted = written_calls.find(
                 reply.text, job.toolbox.names, now.tool_calls
             )
-        if failure or not (requested or is_attempted):
+        if failure:
+            return
+        if not (requested or is_attempted):
+            for call in _rewrites(job, now):
+                yield (now := _after_calling(job, now, call, calls))
             return
         if reply.last.truncated:
             raise AgentError(
@@ -115,19 +124,39 @@ def _converse(
 
         results: list[ToolResult] = []
         for call in requested:
-            if stopped := calls.deadline.reached():
-                raise AgentError(calls.deadline.describe(stopped), stopped)
-            done = job.toolbox.run(call, calls.deadline)
+            yield (now := _after_calling(job, now, call, calls))
+            done = now.tool_calls[-1]
             content = done.result or "(No output.)"  # Providers refuse an empty one.
             results.append(
                 {"id": call.id, "name": call.name, "content": content, "error": done.error}
             )
-            yield (now := replace(now, tool_calls=(*now.tool_calls, done)))
-            job.tell(done)
         messages = [*now.messages, *_exchange(reply, results)]
         if job.workspace:
             messages = without_old_results(messages, _CAN_BE_REPEATED)
         now = replace(now, messages=messages)
+
+
+def _after_calling(job: Job, now: Attempt, call: RequestedCall, calls: ModelCalls) -> Attempt:
+    if stopped := calls.deadline.reached():
+        raise AgentError(calls.deadline.describe(stopped), stopped)
+    done = job.toolbox.run(call, calls.deadline)
+    job.tell(done)
+    return replace(now, tool_calls=(*now.tool_calls, done))
+
+
+def _rewrites(job: Job, now: Attempt) -> list[RequestedCall]:
+    """The edits that an answer makes by itself. After one made with a tool, it only reports."""
+    has_edited = any(each.name in _EDITS and not each.error for each in now.tool_calls)
+    if has_edited or not job.workspace:
+        return []
+    sources = {}
+    for name in job.suspects:
+        with suppress(ToolError, OSError):
+            sources[name] = "".join(text.parse(name, job.workspace.view.read(name)).lines())
+    return [
+        RequestedCall(name="write_file", arguments=json.dumps({"path": name, "content": content}))
+        for name, content in functions.rewritten(now.output, sources).items()
+    ]
 
 
 def _exchange(reply: Reply, results: list[ToolResult]) -> list[Message]:
@@ -144,12 +173,12 @@ def _exchange(reply: Reply, results: list[ToolResult]) -> list[Message]:
     return [assistant(reply.text), user("\n\n".join(said) or written_calls.NOT_MADE)]
 
 
-def _is_typed_answer(job: Job, text: str) -> bool:
+def _is_typed_answer(job: Job, answer: str) -> bool:
     """The caller's own type may look like a call of a tool."""
     if job.output_shape is None:
         return False
     try:
-        job.output_shape.parse(as_json(text))
+        job.output_shape.parse(as_json(answer))
     except AgentError:
         return False
     return "arguments" in str(job.output_shape.schema) or "parameters" in str(

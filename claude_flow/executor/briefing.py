@@ -16,8 +16,13 @@ from claude_flow.workspace.files import FileTools
 from claude_flow.workspace.folder import Workspace
 
 _TOOLS = (
-    "You have tools that read and change the files of a project. Make the changes with them, and "
-    "do not only describe them. Paths are relative to the project. You cannot run commands."
+    "You have tools that read and change the files of a project. Make the changes, and do not "
+    "only describe them. Paths are relative to the project. You cannot run commands."
+)
+_REWRITE = (
+    "To fix a function that is shown above, call no tool. First say, in a sentence or two, what "
+    "the function does wrong. Then give the whole corrected function in a ```python block, and "
+    "nothing after it. It will replace the old one."
 )
 _GUIDES = ("AGENTS.md", "CLAUDE.md")
 _GUIDE_CHARACTERS, _FAILURE_CHARACTERS, _SOURCE_CHARACTERS = 32_000, 4000, 6000
@@ -31,11 +36,22 @@ def briefed(job: Job, first: Checked | None) -> Job:
     if not (job.workspace and job.files):
         return job
     job.files.begin()
+    failure = clip(first.feedback, _FAILURE_CHARACTERS, "\n[…]\n") if first else ""
+    sources = _sources(failure, job.workspace, job.files)
+    suspects = [name for name in sources if name.endswith(".py")]
+    sections = [fenced("The project's files", job.files.listing(".", _LISTED_FILES))]
+    if first and first.passed:
+        sections.append("The check passes now, and must still pass when you finish.")
+    elif first:
+        sections.append(fenced("The check fails now, with", failure))
+        sections += [fenced(f"File {name}", source) for name, source in sources.items()]
+        sections += [_REWRITE] if suspects else []
     return replace(
         job,
         instructions="\n\n".join(filter(None, [job.instructions, _instructions(job.workspace)])),
-        briefing=_situation(job.workspace, job.files, first),
+        briefing="\n\n".join(sections),
         first_failure=first.summary if first else "",
+        suspects=suspects,
     )
 
 
@@ -54,21 +70,15 @@ def _instructions(workspace: Workspace) -> str:
     return _TOOLS
 
 
-def _situation(workspace: Workspace, files: FileTools, first: Checked | None) -> str:
-    """The files, what the check says of them, and the few sources that its failure names."""
-    sections = [fenced("The project's files", files.listing(".", _LISTED_FILES))]
-    if first and first.passed:
-        sections.append("The check passes now, and must still pass when you finish.")
-    elif first:
-        failure = clip(first.feedback, _FAILURE_CHARACTERS, "\n[…]\n")
-        sections.append(fenced("The check fails now, with", failure))
-        room = _SOURCE_CHARACTERS
-        for name in _named_in(failure, workspace):
-            with suppress(ToolError, OSError):
-                if len(text.parse(name, workspace.view.read(name)).value) <= room:
-                    sections.append(fenced(f"File {name}", files.read_file(name)))
-                    room -= len(sections[-1])
-    return "\n\n".join(sections)
+def _sources(failure: str, workspace: Workspace, files: FileTools) -> dict[str, str]:
+    """The text of the few small files that a failure names."""
+    sources, room = dict[str, str](), _SOURCE_CHARACTERS
+    for name in _named_in(failure, workspace) if failure else ():
+        with suppress(ToolError, OSError):
+            if len(text.parse(name, workspace.view.read(name)).value) <= room:
+                sources[name] = files.read_file(name)
+                room -= len(sources[name])
+    return sources
 
 
 def _is_guide(path: Path, top: Path) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
+from claude_flow._text import dollars
 from claude_flow.agentic_flow.events import Reply, Usage
 from claude_flow.agentic_flow.request import DEFAULT_MAX_TOKENS, Message, Request
 from claude_flow.errors import AgentError
@@ -99,16 +100,16 @@ class Budget:
         self._own.spent += cost
         return reply
 
-    def _affordable(self, request: Request, size: int, wanted: int, dollars: float) -> int:
+    def _affordable(self, request: Request, size: int, wanted: int, granted: float) -> int:
         least, most = (self._worst(request, size, tokens) for tokens in (0, wanted))
-        tokens = int(wanted * (dollars - least) / (most - least)) if least < dollars < most else 0
+        tokens = int(wanted * (granted - least) / (most - least)) if least < granted < most else 0
         if tokens >= min(wanted, _FEWEST_USEFUL_TOKENS):
             return tokens
         cap = self.lowered_by
         assert cap
-        spent = f"${cap.spent:.4f} is spent, and the next" if cap.spent else "This"
+        spent = f"{dollars(cap.spent)} is spent, and the next" if cap.spent else "This"
         raise AgentError(
-            f"{spent} call would pass {cap}: its prompt alone could cost ${least:.4f}. "
+            f"{spent} call would pass {cap}: its prompt alone could cost {dollars(least)}. "
             "`--max-cost` raises the cap.",
             "cost_limit",
         )
@@ -173,7 +174,9 @@ class Budget:
     def overrun(self) -> str | None:
         if (self.cost or 0) <= self._own.dollars:
             return None
-        return f"The run cost ${self.cost:.4f}, more than {self._own}: the estimate was too low."
+        return (
+            f"The run cost {dollars(self.cost)}, more than {self._own}: the estimate was too low."
+        )
 
 
 def _size(request: Request) -> int:

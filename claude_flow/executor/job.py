@@ -83,6 +83,8 @@ class Job:
     """What the model is told of its workspace, once that is open."""
     first_failure: str = ""
     """How the check failed there at the start."""
+    suspects: Sequence[str] = ()
+    """The Python files that this failure names, whose functions an answer may rewrite."""
     warnings: Sequence[str] = ()
     company: Company | None = None
     is_scored: bool = False

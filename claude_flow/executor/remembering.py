@@ -26,6 +26,8 @@ from claude_flow.process.deadline import Deadline
 from claude_flow.views import Memory
 
 _MAX_NOTES = 3
+_SHORT_EXAMPLES = 8
+"""Where examples are as short as labelled messages, more of them cost little and gain much."""
 _STANDING_LIMIT = 50_000
 log = logging.getLogger("claude_flow")
 
@@ -90,16 +92,27 @@ def recall(job: Job, so_far: Recalled, deadline: Deadline) -> Recalled:
         return so_far
     bank, domain, lessons, notes = memory.bank(deadline), options.memory_domain, [], []
     task, material = (_cleaner(memory).task(each).text for each in (job.subject, job.material))
-    with _as_warning("Recall", warnings):
+    as_turns = not (job.earlier or job.toolbox.specs)
+    is_chosen = options.memory_retrieval_k or "retrieval_k" in memory.settings.model_fields_set
+
+    def best(most: int) -> list[Memory]:
         about = {"material": material, "agent": options.agent}
-        lessons = bank.recall(
-            task, k, domain, floor, **about, rules=so_far.rules, is_scored=job.is_scored
+        return bank.recall(
+            task, most, domain, floor, **about, rules=so_far.rules, is_scored=job.is_scored
         )
+
+    def short(found: list[Memory]) -> list[Memory]:
+        return [each for each in found if prompt.is_short_example(each, material)]
+
+    with _as_warning("Recall", warnings):
+        lessons = best(k)
+        if as_turns and not is_chosen and len(short(lessons)) == k:
+            more = short(best(_SHORT_EXAMPLES))
+            lessons = more if {each.id for each in lessons} <= {e.id for e in more} else lessons
     with _as_warning("Recall", warnings):
         notes = bank.notes.recall(task, domain, min(k, _MAX_NOTES))
     counts = len(lessons), len(so_far.rules), len(notes)
     log.debug("%s: recalled %d lessons, %d rules and %d notes", job.task_id, *counts)
-    as_turns = not (job.earlier or job.toolbox.specs)
     shown = prompt.recall(task, lessons, notes, so_far.rules, material=material, as_turns=as_turns)
     return replace(so_far, prompt=shown, warnings=warnings)
 

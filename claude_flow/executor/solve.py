@@ -18,9 +18,11 @@ from claude_flow.memory.recall import prompt
 from claude_flow.memory.runs.feedback import gist_of
 from claude_flow.result import AgentExecutionResult, Checked
 
-_NO_EDIT = (
-    "No file has changed, so the check still fails. Describing a change does not make it. "
-    "Call edit_file or write_file now."
+_NO_EDIT = "No file has changed, so the check still fails. Describing a change does not make it."
+_USE_A_TOOL = "Call edit_file or write_file now."
+_START_AFRESH = (
+    "Nor does repeating the code. Write the whole function afresh, from what it is meant to do, "
+    "in a ```python block."
 )
 _REPAIRS, _ANSWER_SHOWN = 2, 8000
 log = logging.getLogger("claude_flow")
@@ -129,7 +131,8 @@ def _feedback(job: Job, earlier: Sequence[Attempt]) -> str:
     feedback = prompt.put_right([each.rejection or "" for each in unseen])
     if job.workspace and last.judgement.verified is False and not job.workspace.has_changes:
         is_known = gist_of(last.rejection or "") == job.first_failure
-        return _NO_EDIT if is_known else f"{feedback}\n\n{_NO_EDIT}"
+        no_edit = f"{_NO_EDIT} {_START_AFRESH if job.suspects else _USE_A_TOOL}"
+        return no_edit if is_known else f"{feedback}\n\n{no_edit}"
     return feedback
 
 

@@ -4,6 +4,8 @@ import os
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
 
 from claude_flow._files import state_dir
 from claude_flow.errors import AgentError
@@ -18,6 +20,7 @@ def run(
     *,
     ok: Sequence[int] = (0,),
     stdin: bytes = b"",
+    stdout: IO[bytes] | None = None,
     variables: Mapping[str, str] | None = None,
 ) -> subprocess.CompletedProcess[bytes]:
     """Raises `AgentError` unless git exits with one of `ok`."""
@@ -30,7 +33,8 @@ def run(
             cwd=cwd,
             env=env | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"} | dict(variables or {}),
             input=stdin,
-            capture_output=True,
+            stdout=stdout or subprocess.PIPE,
+            stderr=subprocess.PIPE,
             timeout=_SECONDS,
             start_new_session=True,  # So that a second Ctrl-C cannot end it while we clean up.
         )
@@ -67,7 +71,18 @@ class Git:
 
     def names(self, command: str, *args: str, ok: Sequence[int] = (0,)) -> list[str]:
         """What a command lists, each relative to the folder."""
-        return os.fsdecode(self.output(command, "-z", *args, ok=ok)).split("\0")[:-1]
+        return _names(self.output(command, "-z", *args, ok=ok))
+
+    def grep(self, *args: str, ok: Sequence[int]) -> list[str]:
+        """The same for `grep`. It writes each name apart, which through a pipe doubles its time."""
+        with TemporaryFile() as file:
+            run([*self._where, "grep", "-z", *args], self.folder, ok=ok, stdout=file)
+            file.seek(0)
+            return _names(file.read())
+
+
+def _names(listed: bytes) -> list[str]:
+    return os.fsdecode(listed).split("\0")[:-1]
 
 
 def _is_ignored(folder: Path) -> bool:

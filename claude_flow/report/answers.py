@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from claude_flow._text import count, headline
+from claude_flow._text import count, dollars, headline
 from claude_flow.report import phrases
 from claude_flow.report.models import Action, Domain, Figures, Mistake, Report, RuleRecord, Spending
 from claude_flow.report.rates import FEWEST_TO_COMPARE
@@ -82,7 +82,7 @@ def cost(report: Report) -> Answer:
     if cost.total == 0:
         sentences.append(f"{count(cost.known, 'run')} cost nothing.")
     elif cost.known:
-        total, each = phrases.dollars(cost.total), phrases.dollars(cost.average)
+        total, each = dollars(cost.total), dollars(cost.average)
         sentences.append(f"{count(cost.known, 'run')} cost {total}, or {each} a run.")
     if cost.unknown:
         sentences.append(f"The cost of {count(cost.unknown, 'run')} is unknown.")
@@ -194,7 +194,7 @@ def _figures(figures: Figures) -> tuple[str, ...]:
         f"{figures.runs:,}",
         f"{figures.unchecked:,}",
         phrases.rate(figures.success),
-        phrases.dollars(figures.cost.total) + _rest(figures.cost),
+        dollars(figures.cost.total) + _rest(figures.cost),
         phrases.tokens(figures.tokens.total) + _rest(figures.tokens),
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from math import floor, log10
 from typing import NamedTuple
 
-from claude_flow._text import count
+from claude_flow._text import count, dollars
 from claude_flow.report import phrases
 from claude_flow.report.models import Report, Spending
 
@@ -40,7 +40,7 @@ def costs(report: Report) -> list[Chart]:
         last: str,
     ) -> Chart:
         top = _round_up(max(amount(each) or 0 for _, each in sums))
-        written, sign = (phrases.dollars, "$") if field == "cost" else (phrases.tokens, "")
+        written, sign = (dollars, "$") if field == "cost" else (phrases.tokens, "")
         bars = [
             Bar(
                 None if amount(each) is None else (amount(each) or 0) / top,

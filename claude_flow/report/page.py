@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from claude_flow._files import check_output, replacing
-from claude_flow._text import clip, count, headline, visible
+from claude_flow._text import clip, count, dollars, headline, visible
 from claude_flow.errors import InvalidInputError
 from claude_flow.report import answers, charts, phrases, scoring
 from claude_flow.report.models import Report
@@ -70,7 +70,7 @@ def _templates() -> jinja2.Environment:
     templates.globals |= {name: Markup(text) for name, text in ours.items()}
     templates.globals |= {"answers": answers, "charts": charts, "phrases": phrases}
     templates.filters |= {"clip": clip, "headline": headline, "counted": count}
-    templates.filters |= {"n": "{:,}".format, "share": "{:.2%}".format}
+    templates.filters |= {"n": "{:,}".format, "share": "{:.2%}".format, "dollars": dollars}
     return templates
 
 

@@ -1,7 +1,6 @@
 """Figures in words. A rate always comes with its counts, and what is unknown says so."""
 
 from datetime import datetime
-from math import floor, log10
 
 from claude_flow.report.models import Comparison, Mistake, Rate, Unit
 
@@ -34,14 +33,6 @@ def difference(comparison: Comparison) -> str:
         for share in (comparison.difference, comparison.low, comparison.high)
     )
     return f"{change} points (95% interval: {low} to {high})"
-
-
-def dollars(amount: float | None) -> str:
-    """To the cent, or for less than ten cents to two figures."""
-    if amount is None:
-        return "unknown"
-    places = max(2, 1 - floor(log10(amount))) if amount else 0
-    return f"${amount:,.{min(places, 8)}f}"
 
 
 def tokens(amount: float | None) -> str:

@@ -91,6 +91,8 @@ def _slips(run: Recorded) -> tuple[Slip, ...]:
     if run.right_answer and run.answer and not run.success:
         wrong, right = (headline(a, _LONGEST_ANSWER) for a in (run.answer, run.right_answer))
         slips.append(Slip("answer", wrong, right))
-    if run.error_kind and run.error_kind != "verification" and not run.success:
+    # A rejection, such as that of an empty answer, is among the corrections already.
+    is_told = run.error_kind == "verification" or any(each.text == run.error for each in slips)
+    if run.error_kind and not (is_told or run.success):
         slips.append(Slip("error", headline(run.error_kind)))
     return tuple(slips)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from claude_flow._model import Model
-from claude_flow._text import count, headline
+from claude_flow._text import count, dollars, headline
 from claude_flow.report import phrases
 from claude_flow.report.answers import Answer, Table
 from claude_flow.report.models import Rate
@@ -136,7 +136,7 @@ def told(found: Evaluation) -> list[Answer]:
             phrases.rate(arm.accuracy),
             phrases.interval(arm.accuracy),
             ", ".join(f"{kind} {number:,}" for kind, number in arm.failures.items()) or "0",
-            phrases.dollars(arm.cost),
+            dollars(arm.cost),
             phrases.tokens(arm.tokens),
             f"{arm.duration / max(arm.accuracy.checked, 1) / 1000:.2f} s",
         )

@@ -11,16 +11,20 @@ CACHES = ("__pycache__", ".mypy_cache", ".pytest_cache", ".ruff_cache", ".hypoth
 
 _OURS_AND_GITS = re.compile(r"(?i)(?:^|/)\.(?:git|swarm)(?:/|$)")
 _CREDENTIAL = re.compile(
-    r"""(?ix) (?:^|/) (?!\S*\.(?:example|sample|template|dist|pub)$) (?:
+    r"""(?x) / (?:
         \.(?:ssh|aws|azure|gnupg|kube|secrets?|password-store)(?:/|$)
       | (?: \.env(?:rc|[._-][^/]*)? | \.dev\.vars | [._]netrc | \.docker/config\.json | kubeconfig
           | \.(?:npmrc|pypirc|pgpass|htpasswd|git-credentials|dockercfg|s3cfg|boto|my\.cnf)
           | \.vault[-_](?:token|pass\w*) | id_(?:rsa|dsa|ecdsa|ed25519)[\w-]* | \.?credentials
           | (?:\.?credentials|secrets?|client_secret[^/]*|service[-_]?account[^/]*)
             (?:\.\w+)?\.(?:json|toml|ya?ml|ini|cfg|txt|xml)
-          | [^/]*\.(?:env|pem|key|p8|p12|pfx|ppk|jks|keystore|kdbx|tfvars|tfstate(?:\.backup)?)
         )$ )"""
 )
+_CREDENTIAL_ENDINGS = (
+    *(".env", ".pem", ".key", ".p8", ".p12", ".pfx", ".ppk", ".jks", ".keystore", ".kdbx"),
+    *(".tfvars", ".tfstate", ".tfstate.backup"),
+)
+_HARMLESS_ENDINGS = (".example", ".sample", ".template", ".dist", ".pub")
 _PRIVATE_KEY = re.compile(rb'(?:\A\s*|"private_key":\s*")-----BEGIN [A-Z ]*PRIVATE KEY')
 
 
@@ -30,12 +34,16 @@ def is_internal(name: str) -> bool:
 
 
 def is_credential(name: str) -> bool:
-    return bool(_CREDENTIAL.search(name))
+    """Each check asks this of every file, so what needs no pattern uses none."""
+    path = f"/{name.casefold()}"
+    is_like_one = path.endswith(_CREDENTIAL_ENDINGS) or _CREDENTIAL.search(path)
+    return bool(is_like_one) and not path.endswith(_HARMLESS_ENDINGS)
 
 
 def is_private_key(data: bytes) -> bool:
     """A key file can have any name."""
-    return bool(_PRIVATE_KEY.search(data[:4096]))
+    start = data[:4096]
+    return b"PRIVATE KEY" in start and bool(_PRIVATE_KEY.search(start))
 
 
 def credentials_under(folder: Path, depth: int) -> Iterator[Path]:

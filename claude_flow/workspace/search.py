@@ -15,7 +15,7 @@ _MOST_MATCHES, _MOST_SKIPPED, _LONGEST_LINE = 100, 20, 200
 _SECONDS_FOR_A_FILE = 5
 # git matches bytes. So it cannot rule out UTF-16, nor any text beyond ASCII unless the query is
 # plain ASCII.
-_UTF16, _NOT_ASCII = r"^(?:\xff\xfe|\xfe\xff)", r"[\x80-\xff]"
+_UTF16, _NOT_ASCII = r"\A(?:\xff\xfe|\xfe\xff)", r"[\x80-\xff]"
 
 
 def search(view: View, query: str, folder: str, *, is_regex: bool) -> str:
@@ -28,7 +28,7 @@ def search(view: View, query: str, folder: str, *, is_regex: bool) -> str:
         raise ToolError(f"The query is not a valid regular expression: {error}.") from None
     unsure = _UTF16 if query.isascii() and not is_regex else _NOT_ASCII
     listing = in_thread(view.tree.files)
-    ruled_out = view.tree.without(f"(*ANYCRLF)(?:{source})|{unsure}", folder)
+    ruled_out = view.tree.without([f"(*ANYCRLF){source}", unsure], folder)
     candidates = view.among(set(listing.result()).difference(ruled_out), folder)
 
     skipped: list[str] = []
@@ -46,7 +46,7 @@ def _in_file(
 ) -> Iterator[str]:
     try:
         content = text.parse(name, view.read(name))
-        if not (content.is_readable or pattern.pattern.isascii()):
+        if not (pattern.pattern.isascii() or content.is_readable):
             skipped.append(f"the letters beyond ASCII in {name}, which is not UTF-8.")
         whole = content.value.replace("\r\n", "\n")
         number, start = 1, -1

@@ -83,14 +83,18 @@ class Tree:
         from_top = (self.root / name).relative_to(self.git.top).as_posix()
         return self.git.output("cat-file", "--filters", f"--path={from_top}", blob)
 
-    def without(self, pattern: str, folder: str) -> Sequence[str]:
-        """Files that certainly hold no match for a PCRE over bytes. Others may or may not."""
+    def without(self, patterns: Sequence[str], folder: str) -> Sequence[str]:
+        """Files that certainly hold no match for any of these PCREs over bytes.
+
+        Apart, each is searched for by its first bytes. As one alternation they are much slower.
+        """
         which = [] if self.tracked else ["--untracked"]
         flags = ["--files-without-match", "--no-full-name", "--no-recurse-submodules", "--text"]
+        flags += ["-P", *(f"-e{each}" for each in patterns)]
         # With 128, this git has no PCRE or cannot read the pattern, so it rules nothing out.
-        return self.git.names(
-            "grep", *which, *flags, "-P", "-e", pattern, "--", f":(literal){folder}", ok=(0, 1, 128)
-        )
+        names = self.git.grep(*which, *flags, "--", f":(literal){folder}", ok=(0, 1, 128))
+        # Of a file whose changes it has been told to overlook, git searches its own copy.
+        return [name for name in names if self.tracked.get(name, True)]
 
     @cached_property
     def hooks(self) -> str | None:

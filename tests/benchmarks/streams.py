@@ -9,20 +9,15 @@ import os
 import random
 import re
 import sqlite3
-from math import sqrt
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from claude_flow import AgentExecutor
+from claude_flow.report import rates
 
 MAX_TOKENS = 16  # The longest label takes 8.
-
-
-def wilson(passed, total, z=1.96):
-    """The 95% interval for a proportion."""
-    centre = (passed + z * z / 2) / (total + z * z)
-    spread = z * sqrt(passed * (total - passed) / total + z * z / 4) / (total + z * z)
-    return max(0, centre - spread), min(1, centre + spread)
+WRONG = ("empty", "truncated")  # Any other failure is not the model's, and ends the benchmark.
 
 
 class Stream:
@@ -40,7 +35,7 @@ class Stream:
     def ask(self, task, **options):
         fixed = {"agent": "labeller", "temperature": 0, "max_tokens": MAX_TOKENS}
         result = self.executor.execute(fixed | self.target, task=task, **options)
-        return result if result.error_kind == "empty" else result.raise_for_error()
+        return result if result.error_kind in WRONG else result.raise_for_error()
 
     def ask_with_turns(self, messages):
         from claude_flow.agentic_flow.access import find_access
@@ -51,7 +46,8 @@ class Stream:
         flow, provider = AgenticFlow(folder=self.folder), self.target["provider"]
         request = Request("labeller", provider, self.target["model"], messages, 0, MAX_TOKENS)
         reply = flow.ask(request, find_access(provider, flow.env, None, self.folder), Deadline(300))
-        reply.raise_for_error()
+        if reply.failure and reply.failure.kind not in WRONG:
+            reply.raise_for_error()
         return reply.text, reply.last.usage.input_tokens + reply.last.usage.output_tokens
 
     def neighbours(self, semantic, k):
@@ -94,17 +90,10 @@ def turns(stream, semantic, k):
         yield stream.ask_with_turns(tuple({"role": role, "content": text} for role, text in pairs))
 
 
-def listed(stream, semantic, k):
-    """The same examples, inside the one message."""
-    for row, near in zip(stream.rows, stream.neighbours(semantic, k), strict=True):
-        shown = "".join(f"Task: {e['text']}\nAnswer: {e['label']}\n\n" for e in reversed(near))
-        result = stream.ask(f"{shown}Task: {row['text']}\nAnswer:")
-        yield result.output, result.tokens
-
-
 def ours(stream, semantic, k):
+    """With the default settings, so `k` plays no part."""
     os.environ["CLAUDE_FLOW_SEMANTIC"] = str(int(semantic))
-    memory = {"enable_memory": True, "memory_domain": stream.domain, "memory_retrieval_k": k}
+    memory = {"enable_memory": True, "memory_domain": stream.domain}
     for row in stream.rows:
         result = stream.ask(row["text"], **memory)
         right = result.output.strip() == row["label"]
@@ -112,7 +101,7 @@ def ours(stream, semantic, k):
         yield result.output, result.tokens
 
 
-METHODS = {each.__name__: each for each in (no_memory, copy, turns, listed, ours)}
+METHODS = {each.__name__: each for each in (no_memory, copy, turns, ours)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
@@ -120,7 +109,7 @@ if __name__ == "__main__":
     parser.add_argument("--provider", required=True)
     parser.add_argument("--model", required=True)
     parser.add_argument("--tasks", type=int, default=100, help="from each file")
-    parser.add_argument("--k", type=int, default=3)
+    parser.add_argument("--k", type=int, default=3, help="the examples that a baseline shows")
     parser.add_argument("--methods", nargs="+", required=True, help=f"{list(METHODS)}[+semantic]")
     arguments = parser.parse_args()
     target = {"provider": arguments.provider, "model": arguments.model}
@@ -132,9 +121,11 @@ if __name__ == "__main__":
                 name = re.sub(r"\+semantic$", "", method)
                 answers = list(METHODS[name](stream, name != method, arguments.k))
             pairs = zip(answers, stream.rows, strict=True)
-            scores.append(sum(text.strip() == row["label"] for (text, _), row in pairs))
+            right = "".join(str(int(text.strip() == row["label"])) for (text, _), row in pairs)
+            print(method, file.stem, right, file=sys.stderr, flush=True)  # For a paired test.
+            scores.append(right.count("1"))
             tokens += sum(count for _, count in answers)
         total = arguments.tasks * len(scores)
-        low, high = wilson(sum(scores), total)
-        rate = f"{sum(scores) / total:.1%} | {low:.0%} to {high:.0%}"
+        found = rates.rate(sum(scores), total)
+        rate = f"{found.share:.1%} | {found.low:.0%} to {found.high:.0%}"
         print(f"| {method} | {rate} | {str(scores)[1:-1]} | {tokens / total:.0f} |", flush=True)

@@ -53,7 +53,7 @@ def test_samples_run_in_order(path, model, project, monkeypatch):
 def test_every_command_and_flag_is_documented():
     text = page("cli.md")
     for name, command in commands():
-        assert f"`{name}" in text
+        assert re.search(rf"(?m)(`|^){name}\b", text)
         for option in command.params:
             if isinstance(option, click.Option):
                 assert any(flag in text for flag in option.opts if flag.startswith("--")), option
@@ -83,7 +83,7 @@ def test_links_lead_somewhere(path):
 
 def test_the_readme_lists_every_page():
     readme, *others = PAGES
-    assert [p.name for p in others if f"](docs/{p.name}) |" not in readme.read_text()] == []
+    assert [p.name for p in others if f"](docs/{p.name})" not in readme.read_text()] == []
 
 
 def test_the_stated_defaults_are_the_real_ones():

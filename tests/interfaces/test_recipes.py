@@ -4,6 +4,7 @@ import csv
 import os
 import re
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -31,7 +32,9 @@ def blocks(text, language):
 
 
 def save_scripts(text):
-    """Each Python block names its file in a comment on the first line."""
+    """Each Python block names its file in a comment on the first line. Others are linked."""
+    for name in re.findall(r"\(examples/(\w+\.py)\)", text):
+        shutil.copy(ROOT / "docs/examples" / name, name)
     for code in blocks(text, "python"):
         Path(re.match(r"# (\w+\.py)\n", code)[1]).write_text(code)
 
@@ -70,7 +73,7 @@ def test_the_tutorial_prints_what_it_shows_with_no_key(agentic_flow):
 
 
 class TestFixAFailingTest:
-    TITLE = "Fix a failing test"
+    COMMAND = re.search("claude-flow agent run fixer .*", (ROOT / "README.md").read_text())[0]
     CODE = "def total(prices):\n    return int(sum(prices))\n"
     TEST = "from totals import total\n\n\ndef test_total():\n    assert total([0.1, 0.2]) == 0.3\n"
 
@@ -86,7 +89,7 @@ class TestFixAFailingTest:
             *self.edit("totals.py", "int(sum(prices))", "sum(prices)"),
             *self.edit("totals.py", "sum(prices)", "round(sum(prices), 2)"),
         )
-        done = follow(self.TITLE)
+        done = shell(self.COMMAND)
         assert "assert 0 == 0.3" in model.requests[0].prompt
         assert "assert 0.30000000000000004 == 0.3" in model.requests[2].prompt
         assert "+    return round(sum(prices), 2)" in done.stdout
@@ -94,7 +97,7 @@ class TestFixAFailingTest:
 
     def test_editing_the_test_is_rejected_and_undone(self, model):
         model.script(*self.edit("tests/test_totals.py", "== 0.3", "== 0"))
-        follow(self.TITLE, code=1)
+        shell(self.COMMAND, code=1)
         assert "is protected" in model.requests[1].tool_results[0]
         assert Path("tests/test_totals.py").read_text() == self.TEST
 

@@ -6,7 +6,7 @@ import random
 import pytest
 from scipy import stats
 
-from claude_flow import AgentExecutor, InvalidInputError
+from claude_flow import AgentError, AgentExecutor, InvalidInputError
 from claude_flow.report import rates, scoring
 from claude_flow.testing import Response
 from tests.support import query
@@ -178,3 +178,28 @@ def test_a_page_with_no_folder_is_refused_before_any_call(fake_agent):
     with pytest.raises(InvalidInputError, match="Cannot write"):
         AgentExecutor().evaluate([row], html="missing/eval.html")
     assert fake_agent.calls == []
+
+
+def test_an_unknown_agent_is_noticed_before_any_arm_is_paid_for(model):
+    with pytest.raises(AgentError, match="codr"):
+        AgentExecutor().evaluate(ROWS, vary={"agent": ["coder", "codr"]})
+    assert model.requests == []
+
+
+def test_a_batch_and_an_evaluation_leave_each_others_results_alone(fake_agent, cli, project):
+    (project / "rows.csv").write_text("task,expected\nOne,Done.\n")
+    for own, other in (("batch", "eval"), ("eval", "batch")):
+        cli("agent", own, "coder", "rows.csv", "--out", f"{own}.jsonl")
+        before = (project / f"{own}.jsonl").read_text()
+        said = cli("agent", other, "coder", "rows.csv", "--out", f"{own}.jsonl", code=2).stderr
+        assert "Name another file" in said
+        assert (project / f"{own}.jsonl").read_text() == before
+    assert (
+        "JSON Lines" in cli("agent", "eval", "coder", "rows.csv", "--out", "a.csv", code=2).stderr
+    )
+
+
+def test_a_row_that_cannot_be_scored_is_named_by_its_line(fake_agent, cli, project):
+    (project / "rows.csv").write_text("Title\ntask,expected\nOne,a\n\nTwo,\n")
+    said = cli("agent", "eval", "coder", "rows.csv", code=2).stderr
+    assert "rows.csv, line 5: it has no `expected`" in said

@@ -143,3 +143,13 @@ def test_a_rejected_typed_answer_is_resumed_with_its_fields(fake_agent):
     for _ in range(2):
         [(_, result)] = AgentExecutor().iter_many(items, checkpoint="done.jsonl")
         assert (result.success, result.parsed, len(fake_agent.calls)) == (False, {"size": 1}, 1)
+
+
+def test_beside_semicolons_a_number_has_a_comma_and_is_no_correction(fake_agent, bank, project):
+    (project / "in.csv").write_text("task;other\nOne;1\n")
+    fake_agent.answer({"price": 3.5, "tiny": 1.5e-07, "version": "3.5"})
+    sheet, job = Sheet("in.csv"), {"agent": "coder", "output_type": dict, "enable_memory": True}
+    with ResultSheet(sheet, "out.csv") as out:
+        out.add(*next(AgentExecutor().iter_many(sheet.items(job))))
+    assert table("out.csv", ";")[1][2:5] == ["3,5", "1,5e-07", "3.5"]
+    assert learn_from_sheet("out.csv", bank) == 0

@@ -1,12 +1,13 @@
 """A person outranks a check, and a check outranks an unchecked answer."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from claude_flow import AgentExecutor, ReasoningBank
+from claude_flow import AgentExecutor, ProviderManager, ReasoningBank
 from tests.support import ROOT, query
 
 TICKET = "Label this support ticket from customer {}: my card was charged twice for one order"
@@ -225,3 +226,26 @@ class TestFormat1:
         bank = self.load("format-2.sql")
         assert [rule.content for rule in bank.rules_for("Anything")] == ["Be brief."]
         assert bank.retrieve("Label a ticket")[0].content == "billing"
+
+
+@pytest.mark.parametrize(
+    ("padding", "options", "setting", "shown"),
+    [
+        ("", {}, None, 8),
+        (" Thank you." * 30, {}, None, 3),
+        ("", {"memory_retrieval_k": 3}, None, 3),
+        ("", {}, 3, 3),
+        ("", {"tools": [passes]}, None, 3),
+    ],
+)
+def test_more_short_examples_are_shown_unless_a_number_was_chosen(
+    learn, bank, padding, options, setting, shown
+):
+    if setting:
+        ProviderManager().configure_reasoning_bank(retrieval_k=setting)
+    for number in range(10):
+        taught = learn(TICKET.format(number), memory_domain="tickets")
+        bank.feedback(taught.task_id, False, answer=f"team{number}{padding}")
+    result = learn(TICKET.format(4), memory_domain="tickets", **options)
+    assert result.memories_retrieved == shown
+    assert options.get("tools") or re.findall(r"team\d", result.prompt)[-1] == "team4"

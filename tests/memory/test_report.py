@@ -343,3 +343,10 @@ def test_a_mistake_needs_no_attention_once_it_has_a_rule_and_until_it_is_made_ag
     assert bank.report().attention == []
     record(bank, "-", START + timedelta(days=1), said=["Use tabs."], used=[rule])
     assert "despite a rule" in bank.report().attention[0].title
+
+
+def test_two_empty_answers_are_one_mistake(fake_agent, run, bank):
+    fake_agent.fail("empty")
+    for task in ("One", "Two"):
+        run(task, enable_memory=True)
+    assert [each.runs for each in bank.report().mistakes] == [2]

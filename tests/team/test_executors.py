@@ -2,7 +2,7 @@
 
 import logging
 import multiprocessing
-import re
+import shutil
 import socket
 import subprocess
 import sys
@@ -44,9 +44,7 @@ def on_server(url):
 
 
 def recipe(name):
-    pattern = rf"^```python {name}\n(.*?)^```"
-    [code] = re.findall(pattern, (ROOT / "docs/team.md").read_text(), re.MULTILINE | re.DOTALL)
-    Path("recipe.py").write_text(code)
+    shutil.copy(ROOT / "docs/examples" / f"{name}.py", "recipe.py")
     done = subprocess.run(
         [sys.executable, "recipe.py"], capture_output=True, text=True, timeout=300
     )
@@ -169,7 +167,7 @@ def test_the_dask_recipe(model, team, monkeypatch):
         )
     )
     first, second = (
-        [line.split(maxsplit=2) for line in recipe("dask").stdout.splitlines()] for _ in range(2)
+        [line.split(maxsplit=2) for line in recipe("cluster").stdout.splitlines()] for _ in range(2)
     )
     assert {sql for *_, sql in first + second} == {"CREATE TABLE shop_t;"}
     assert {worker for worker, *_ in first} == {"0", "1"}

@@ -188,3 +188,9 @@ def test_but_not_from_under_thoughts_that_claude_has_signed():
     thought = {"role": "assistant", "turn": {"content": [{"type": "thinking", "signature": "x"}]}}
     result = {"role": "user", "results": [{"name": "read_file", "content": "word " * 9000}]}
     assert without_old_results([thought, result] * 6, ["read_file"]) == [thought, result] * 6
+
+
+def test_a_search_reads_a_file_whose_changes_git_overlooks(work, repo):
+    git(repo, "update-index", "--assume-unchanged", "calc.py")
+    (repo / "calc.py").write_text("needle = 1\n")
+    assert work(search("needle")).tool_calls[0].result == "calc.py:1: needle = 1"

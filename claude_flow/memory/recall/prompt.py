@@ -24,6 +24,7 @@ _EARLIER_MATERIAL = 600
 _FEEDBACK = 6000  # Room for the output of a test run.
 _SEARCHED_FOR_ECHOES = 200_000
 _REASONS_SHOWN = 3
+_SHORT_EXAMPLE = 250
 
 
 class Turn(NamedTuple):
@@ -81,6 +82,11 @@ def recall(
     ]
     parts = [gap.join([title, *found]) for title, gap, found in sections if found]
     return Recall("\n\n".join(parts), examples, lessons, notes, list(rules))
+
+
+def is_short_example(lesson: Memory, material: str) -> bool:
+    turn = _as_turn(lesson, material)
+    return turn is not None and len(turn.task) + len(turn.answer) <= _SHORT_EXAMPLE
 
 
 def put_right(feedback: Sequence[str]) -> str:
