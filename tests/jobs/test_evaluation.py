@@ -186,7 +186,7 @@ def test_an_unknown_agent_is_noticed_before_any_arm_is_paid_for(model):
     assert model.requests == []
 
 
-def test_a_batch_and_an_evaluation_leave_each_others_results_alone(fake_agent, cli, project):
+def test_a_batch_and_an_evaluation_leave_each_others_results_alone(model, cli, project):
     (project / "rows.csv").write_text("task,expected\nOne,Done.\n")
     for own, other in (("batch", "eval"), ("eval", "batch")):
         cli("agent", own, "coder", "rows.csv", "--out", f"{own}.jsonl")
@@ -199,7 +199,7 @@ def test_a_batch_and_an_evaluation_leave_each_others_results_alone(fake_agent, c
     )
 
 
-def test_a_row_that_cannot_be_scored_is_named_by_its_line(fake_agent, cli, project):
+def test_a_row_that_cannot_be_scored_is_named_by_its_line(model, cli, project):
     (project / "rows.csv").write_text("Title\ntask,expected\nOne,a\n\nTwo,\n")
     said = cli("agent", "eval", "coder", "rows.csv", code=2).stderr
     assert "rows.csv, line 5: it has no `expected`" in said
