@@ -50,6 +50,8 @@ class Ran(NamedTuple):
     exit_code: int | None = None
     is_ours: bool = False
     """`output` is our own objection to how it came to pass."""
+    untrimmed: str = ""
+    """All that it printed in a workspace, secrets included. It is for finding its assertions."""
 
 
 @dataclass
@@ -119,7 +121,7 @@ class Commands:
             ran = self._finish(replace(command, env={**command.env, **extra}), args, deadline)
         output = pytest_report.tidy(ran.output).replace(f'"{self.workspace.root}/', '"')
         output = redaction.without_secrets(output, self._secrets)
-        return ran._replace(output=output, tests=pytest_report.read(report))
+        return ran._replace(output=output, untrimmed=ran.output, tests=pytest_report.read(report))
 
     @contextmanager
     def _confined(self, command: Command) -> Iterator[Command]:

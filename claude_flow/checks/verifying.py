@@ -40,7 +40,7 @@ class Checks:
         self._at_first, protection = at_first, self._workspace.protection
         for ran in at_first:
             protection.add_tests(case.file for case in ran.tests or () if case.is_function)
-            protection.add_assertions("" if ran.passed else ran.output)
+            protection.add_assertions("" if ran.passed else ran.untrimmed)
         return self._combined(at_first)
 
     def finding(

@@ -152,7 +152,7 @@ def _rewrites(job: Job, now: Attempt) -> list[RequestedCall]:
     sources = {}
     for name in job.suspects:
         with suppress(ToolError, OSError):
-            sources[name] = "".join(text.parse(name, job.workspace.view.read(name)).lines())
+            sources[name] = text.parse(name, job.workspace.view.read(name)).value
     return [
         RequestedCall(name="write_file", arguments=json.dumps({"path": name, "content": content}))
         for name, content in functions.rewritten(now.output, sources).items()

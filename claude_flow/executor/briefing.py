@@ -14,6 +14,7 @@ from claude_flow.tools import ToolError
 from claude_flow.workspace import private, text
 from claude_flow.workspace.files import FileTools
 from claude_flow.workspace.folder import Workspace
+from claude_flow.workspace.functions import is_python
 
 _TOOLS = (
     "You have tools that read and change the files of a project. Make the changes, and do not "
@@ -38,7 +39,7 @@ def briefed(job: Job, first: Checked | None) -> Job:
     job.files.begin()
     failure = clip(first.feedback, _FAILURE_CHARACTERS, "\n[…]\n") if first else ""
     sources = _sources(failure, job.workspace, job.files)
-    suspects = [name for name in sources if name.endswith(".py")]
+    suspects = [n for n, source in sources.items() if n.endswith(".py") and is_python(source)]
     sections = [fenced("The project's files", job.files.listing(".", _LISTED_FILES))]
     if first and first.passed:
         sections.append("The check passes now, and must still pass when you finish.")

@@ -131,7 +131,10 @@ def _feedback(job: Job, earlier: Sequence[Attempt]) -> str:
     feedback = prompt.put_right([each.rejection or "" for each in unseen])
     if job.workspace and last.judgement.verified is False and not job.workspace.has_changes:
         is_known = gist_of(last.rejection or "") == job.first_failure
-        no_edit = f"{_NO_EDIT} {_START_AFRESH if job.suspects else _USE_A_TOOL}"
+        advice = _START_AFRESH if job.suspects else _USE_A_TOOL
+        if job.suspects and last.tool_calls and last.tool_calls[-1].error:
+            advice = f"Your last step was refused: {last.tool_calls[-1].result}"
+        no_edit = f"{_NO_EDIT} {advice}"
         return no_edit if is_known else f"{feedback}\n\n{no_edit}"
     return feedback
 

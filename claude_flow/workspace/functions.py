@@ -4,23 +4,30 @@ A small model that cannot quote code exactly in a tool's JSON can often still wr
 """
 
 import ast
+import builtins
+import io
 import re
+import symtable
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
-from claude_flow.workspace.text import Text
+from claude_flow.workspace.text import placeholder
 
 _BLOCK = re.compile(r"(?ms)^ *```(?:py|python3?)?[ \t]*\n(.*?)^ *```|^ *```\S+.*?^ *```")
+_STUB = re.compile(r"""pass|\.\.\.|raise NotImplementedError.*|['"].*['"]""", re.DOTALL)
 _LONGEST_ANSWER = 100_000
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Import = ast.Import | ast.ImportFrom
 
 
 class _Code(NamedTuple):
     lines: list[str]
     body: list[ast.stmt]
+    bound: set[str]
+    """The names that it defines or imports at the top."""
 
     def span(self, node: ast.stmt) -> slice:
         decorators = getattr(node, "decorator_list", ())
@@ -29,77 +36,139 @@ class _Code(NamedTuple):
     def text(self, node: ast.stmt) -> str:
         return "".join(self.lines[self.span(node)])
 
-    def functions(self) -> Iterator[Function]:
-        """Those at the top, and the methods of the classes there."""
+    def functions(self) -> Iterator[tuple[str | None, _Function]]:
+        """Those at the top, and the methods there, each with the name of its class."""
         for node in self.body:
-            members = node.body if isinstance(node, ast.ClassDef) else [node]
-            yield from (each for each in members if isinstance(each, Function))
+            owner, members = (
+                (node.name, node.body) if type(node) is ast.ClassDef else (None, [node])
+            )
+            yield from ((owner, each) for each in members if isinstance(each, _Function))
+
+
+def is_python(source: str) -> bool:
+    return _parsed(source) is not None
 
 
 def rewritten(answer: str, sources: Mapping[str, str]) -> dict[str, str]:
-    """The new text of each source that changes. A name that is defined twice is left alone."""
+    """The new text of each source that changes."""
     found = _BLOCK.findall(answer[:_LONGEST_ANSWER].replace("\r\n", "\n"))
     texts = dict(sources)
     for block in filter(None, (_parsed(textwrap.dedent(each)) for each in found)):
         files = {name: code for name, text in texts.items() if (code := _parsed(text))}
-        names = [each.name for code in files.values() for each in code.functions()]
-        given = [each.name for each in block.functions()]
-        clear = {name for name in given if names.count(name) == given.count(name) == 1}
-        for name, code in files.items():
-            if old := [each for each in code.functions() if each.name in clear]:
-                texts[name] = _merged(code, old, block, set(names))
+        for name, pairs in _matched(block, files).items():
+            if is_python(merged := _merged(files[name], pairs, block)):
+                texts[name] = merged
     return {name: text for name, text in texts.items() if text != sources[name]}
 
 
-def _merged(file: _Code, old: list[Function], block: _Code, known: set[str]) -> str:
-    """New imports and helpers come too. Anything else, such as an example of use, does not."""
-    lines, new = list(file.lines), {each.name: each for each in block.functions()}
-    for each in reversed(old):
-        # From `def` on, so that decorators which the answer leaves out are kept.
-        start = file.span(each).start if new[each.name].decorator_list else each.lineno - 1
-        indent = file.lines[each.lineno - 1][: each.col_offset]
-        lines[start : each.end_lineno] = [_indented(block, new[each.name], indent)]
+def _matched(block: _Code, files: Mapping[str, _Code]) -> dict[str, dict[_Function, _Function]]:
+    """By file, each old function with its new one. What could mean two is left alone."""
+    pairs, given = dict[str, dict[_Function, _Function]](), [f.name for _, f in block.functions()]
+    for owner, new in block.functions():
+        namesakes = [
+            (name, old)
+            for name, file in files.items()
+            for its_owner, old in file.functions()
+            if old.name == new.name and owner in (None, its_owner)
+        ]
+        if len(namesakes) == given.count(new.name) == 1:
+            [(name, old)] = namesakes
+            is_stub = all(_STUB.fullmatch(ast.unparse(each)) for each in new.body)
+            if not (is_stub or placeholder(files[name].text(old), block.text(new))):
+                pairs.setdefault(name, {})[old] = new
+    return pairs
 
-    used = {node.id for each in new.values() if each.name in known for node in _names(each)}
-    helpers = [n for n in block.body if isinstance(n, Function) and n.name in used - known]
-    at = file.span(next(n for n in file.body if isinstance(n, Function | ast.ClassDef))).start
-    lines[at:at] = [f"{block.text(each)}\n\n" for each in helpers]
 
-    has = {ast.dump(each) for each in file.body}
-    imports = [each for each in block.body if _is_new_import(each, has, known)]
-    earlier = [each for each in file.body if _is_import(each) and each.lineno <= at]
+def _merged(file: _Code, pairs: dict[_Function, _Function], block: _Code) -> str:
+    """What the new functions need comes too. Anything else, such as an example, does not."""
+    lines, known = list(file.lines), {each.name for _, each in file.functions()}
+    methods = [f for _, f in block.functions() if f.name not in known and _is_method(f)]
+    needed = _needed(pairs.values(), [*block.body, *methods], file.bound | {*vars(builtins)})
+    methods = [each for each in methods if each.name in needed]
+    for old, new in sorted(pairs.items(), key=lambda pair: -pair[0].lineno):
+        indent = file.lines[old.lineno - 1][: old.col_offset]
+        # The old decorators stay, unless the answer has them all.
+        has_all = _decorators(old) <= _decorators(new)
+        start = file.span(old).start if has_all else old.lineno - 1
+        written = [_indented(block, new, indent, decorated=has_all)]
+        if indent:
+            written, methods = written + [_indented(block, each, indent) for each in methods], []
+        lines[start : old.end_lineno] = ["\n".join(written)]
+
+    extras = [each for each in block.body if _binds(each) & needed and not _is_method(each)]
+    at = file.span(next(n for n in file.body if isinstance(n, _Function | ast.ClassDef))).start
+    lines[at:at] = [f"{block.text(each)}\n\n" for each in extras if not isinstance(each, _Import)]
+    imports = [_importing(each, needed) for each in extras if isinstance(each, _Import)]
+    earlier = [each for each in file.body if isinstance(each, _Import) and each.lineno <= at]
     at = file.span(earlier[-1]).stop if earlier else at
-    lines[at:at] = [*map(block.text, imports), "\n\n" if imports and not earlier else ""]
+    lines[at:at] = [*imports, "\n\n" if imports and not earlier else ""]
     return "".join(lines)
 
 
-def _indented(block: _Code, function: Function, indent: str) -> str:
+def _needed(users: Collection[ast.stmt], offered: list[ast.stmt], taken: set[str]) -> set[str]:
+    """The free names that `users` use, and those that what is offered for them uses in turn."""
+    needed, waiting = set[str](), list(users)
+    while waiting:
+        nodes = list(ast.walk(waiting.pop()))
+        names = {each.id for each in nodes if type(each) is ast.Name} - taken
+        names -= {each.id for each in nodes if type(each) is ast.Name and _is_set(each)}
+        names -= {each.arg for each in nodes if type(each) is ast.arg}
+        names |= {
+            each.attr
+            for each in nodes
+            if type(each) is ast.Attribute and getattr(each.value, "id", "") == "self"
+        } - taken
+        waiting += [each for each in offered if _binds(each) & (names - needed)]
+        needed |= names
+    return needed
+
+
+def _binds(node: ast.stmt) -> set[str]:
+    if isinstance(node, _Import):
+        return set(map(_imported_as, node.names))
+    if isinstance(node, ast.Assign | ast.AnnAssign):
+        return {each.id for each in ast.walk(node) if type(each) is ast.Name and _is_set(each)}
+    return {node.name} if isinstance(node, _Function | ast.ClassDef) else set()
+
+
+def _importing(node: _Import, needed: set[str]) -> str:
+    node.names = [each for each in node.names if _imported_as(each) in needed]
+    return f"{ast.unparse(node)}\n"
+
+
+def _indented(block: _Code, function: _Function, indent: str, *, decorated: bool = True) -> str:
     """The lines inside a string keep their own spaces, which are part of its value."""
     strings = (n for n in ast.walk(function) if isinstance(n, ast.Constant | ast.JoinedStr))
     inside = {at for each in strings for at in range(each.lineno, each.end_lineno or 0)}
-    span, own = block.span(function), block.lines[function.lineno - 1][: function.col_offset]
+    start = block.span(function).start if decorated else function.lineno - 1
+    own = block.lines[function.lineno - 1][: function.col_offset]
     return "".join(
         line if at in inside or not line.strip() else indent + line.removeprefix(own)
-        for at, line in enumerate(block.lines[span], span.start)
+        for at, line in enumerate(block.lines[start : function.end_lineno], start)
     )
 
 
-def _names(function: Function) -> Iterator[ast.Name]:
-    return (node for node in ast.walk(function) if isinstance(node, ast.Name))
+def _imported_as(alias: ast.alias) -> str:
+    return alias.asname or alias.name.partition(".")[0]
 
 
-def _is_import(node: ast.stmt) -> bool:
-    return isinstance(node, ast.Import | ast.ImportFrom)
+def _is_set(name: ast.Name) -> bool:
+    return type(name.ctx) is ast.Store
 
 
-def _is_new_import(node: ast.stmt, has: set[str], defined: set[str]) -> bool:
-    names = {each.name for each in getattr(node, "names", ()) if isinstance(each, ast.alias)}
-    return _is_import(node) and ast.dump(node) not in has and names.isdisjoint(defined)
+def _is_method(node: ast.stmt) -> bool:
+    return isinstance(node, _Function) and [each.arg for each in node.args.args[:1]] == ["self"]
+
+
+def _decorators(function: _Function) -> set[str]:
+    return {ast.unparse(each).partition("(")[0] for each in function.decorator_list}
 
 
 def _parsed(source: str) -> _Code | None:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return _Code(Text(source).lines(), ast.parse(source).body)
+            body, names = ast.parse(source).body, symtable.symtable(source, "", "exec")
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None
+    bound = {s.get_name() for s in names.get_symbols() if s.is_assigned() or s.is_imported()}
+    return _Code(io.StringIO(source, newline="").readlines(), body, bound)

@@ -94,13 +94,69 @@ def test_the_last_block_counts():
     [
         (block(FIXED), {"a.py": CODE, "b.py": CODE}),
         (block(FIXED * 2), {"a.py": CODE}),
+        (block("def add(a, b):\n    ...\n"), {"a.py": CODE}),
+        (block('def add(a, b):\n    """Adds."""\n    pass\n'), {"a.py": CODE}),
+        (block("class New:\n    def add(self):\n        return 1\n"), {"a.py": CODE}),
         (block(FIXED, "text"), {"a.py": CODE}),
         (block(FIXED).removesuffix("```\n"), {"a.py": CODE}),
         (block(FIXED), {"a.py": f"{CODE}(("}),
         (block("(" * 50_000 + "\n"), {"a.py": CODE}),
         ("```python x\n" * 8000, {"a.py": CODE}),
     ],
-    ids=range(7),
+    ids=range(10),
 )
 def test_what_is_ambiguous_or_unreadable_changes_nothing(answer, sources):
     assert rewritten(answer, sources) == {}
+
+
+@pytest.mark.parametrize(
+    ("source", "code", "expected"),
+    [
+        (f"@audited\n@cache\n{CODE}", f"@cache\n{FIXED}", f"@audited\n@cache\n{FIXED}"),
+        (f"@cache(1)\n{CODE}", f"@cache(2)\n{FIXED}", f"@cache(2)\n{FIXED}"),
+        (f"X = 1\rY = 2\r\n{CODE}Z = 3\n", FIXED, f"X = 1\rY = 2\r\n{FIXED}Z = 3\n"),
+        (CODE, f"from __future__ import annotations\nimport pytest\na = 1\n{FIXED}", FIXED),
+        (
+            f"from util import norm\n{CODE}",
+            "from math import floor, norm\ndef add(a, b):\n    return floor(norm(a))\n",
+            "from util import norm\nfrom math import floor\n"
+            "def add(a, b):\n    return floor(norm(a))\n",
+        ),
+        (
+            CODE,
+            "K = 2\ndef twice(x):\n    return K * x\ndef add(a, b):\n    return twice(a)\n",
+            "K = 2\n\n\ndef twice(x):\n    return K * x\n\n\ndef add(a, b):\n    return twice(a)\n",
+        ),
+        (
+            "class A:\n  def f(self):\n    return 0\n",
+            "class A:\n  def f(self):\n    return self.g()\n  def g(self):\n    return 1\n",
+            "class A:\n  def f(self):\n    return self.g()\n\n  def g(self):\n    return 1\n",
+        ),
+    ],
+    ids=["decorator", "its arguments", "endings", "unused", "taken", "helpers", "method"],
+)
+def test_nothing_is_lost_or_shadowed_and_nothing_needed_is_left_out(source, code, expected):
+    assert rewritten(block(code), {"a.py": source}) == {"a.py": expected}
+
+
+def test_the_model_is_told_when_a_save_of_the_users_stopped_its_rewrite(work, model, repo):
+    def saves(request):
+        (repo / "calc.py").write_text(f"{CODE}# Mine.\n")
+        return block(FIXED)
+
+    assert not work(saves, verify=PYTEST, attempts=2).success
+    assert "calc.py has changed since you last saw it" in model.requests[1].prompt
+    assert "# Mine." in (repo / "calc.py").read_text()
+
+
+def test_an_assertion_whose_failure_the_model_is_spared_is_still_protected(work, repo):
+    check = "def check(n):\n    if n:\n        assert add(1, 1) == 2\n"
+    test = "import calc, pytest\n@pytest.mark.parametrize('n', [1, 0])\n"
+    files = {
+        "calc.py": f"{CODE}{check}    else:\n        assert add(2, 2) == 4\n",
+        "test_calc.py": f"{test}def test_it(n):\n    calc.check(n)\n",
+    }
+    commit(repo, files)
+    result = work(block(f"def add(a, b):\n    return 2\n{check}"), verify=PYTEST)
+    assert not result.success
+    assert "is protected" in result.tool_calls[0].result
