@@ -13,9 +13,13 @@ from claude_flow.workspace.view import Hidden, View
 
 _MOST_MATCHES, _MOST_SKIPPED, _LONGEST_LINE = 100, 20, 200
 _SECONDS_FOR_A_FILE = 5
-# git matches bytes. So it cannot rule out UTF-16, nor any text beyond ASCII unless the query is
-# plain ASCII.
-_UTF16, _NOT_ASCII = r"\A(?:\xff\xfe|\xfe\xff)", r"[\x80-\xff]"
+_MARKED, _NOT_ASCII = r"\A(?:\xff\xfe|\xfe\xff|\xef\xbb\xbf)", r"[\x80-\xff]"
+# The parts of a pattern that do not count the bytes of a character, or ask about its case.
+_WIDENABLE = re.compile(
+    r"""(?xa) (?:\\[wsdWSD]|\.)[*+](?!\+) | \\b(?![*+?{]) | \\\W | \[[\w -]+\]
+    | \A\(\?i\) | \(\?: | \((?![?*]) | [\x00-\x7f](?<![\\.(\[])"""
+)
+_WIDER = {rf"\{c}{n}": rf"[\{c}\x80-\xff]{n}" for c in "wsd" for n in "*+"} | {r"\b": ""}
 
 
 def search(view: View, query: str, folder: str, *, is_regex: bool) -> str:
@@ -26,9 +30,8 @@ def search(view: View, query: str, folder: str, *, is_regex: bool) -> str:
         pattern = regex.compile(source, regex.MULTILINE)
     except regex.error as error:
         raise ToolError(f"The query is not a valid regular expression: {error}.") from None
-    unsure = _UTF16 if query.isascii() and not is_regex else _NOT_ASCII
     listing = in_thread(view.tree.files)
-    ruled_out = view.tree.without([f"(*ANYCRLF){source}", unsure], folder)
+    ruled_out = view.tree.without(_for_git(source), folder)
     candidates = view.among(set(listing.result()).difference(ruled_out), folder)
 
     skipped: list[str] = []
@@ -39,6 +42,14 @@ def search(view: View, query: str, folder: str, *, is_regex: bool) -> str:
     if more := skipped[_MOST_SKIPPED:]:
         skipped[_MOST_SKIPPED:] = [f"{len(more)} more. Narrow the path to see which."]
     return "\n".join([*shown, *(f"[Not searched: {why}]" for why in skipped)])
+
+
+def _for_git(source: str) -> list[str]:
+    """Patterns over bytes, of which every file that `source` matches as text will match one."""
+    parts = _WIDENABLE.findall(source)
+    if "".join(parts) != source or not source.isascii():
+        return [f"(*ANYCRLF){source}", _NOT_ASCII]
+    return ["(*ANYCRLF)" + "".join(_WIDER.get(each, each) for each in parts), _MARKED]
 
 
 def _in_file(

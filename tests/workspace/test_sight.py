@@ -194,3 +194,21 @@ def test_a_search_reads_a_file_whose_changes_git_overlooks(work, repo):
     git(repo, "update-index", "--assume-unchanged", "calc.py")
     (repo / "calc.py").write_text("needle = 1\n")
     assert work(search("needle")).tool_calls[0].result == "calc.py:1: needle = 1"
+
+
+def test_a_regex_finds_text_beyond_ascii_as_it_would_without_git(work, repo):
+    files = {"a.txt": "def café_x(\u00a0)\n", "b.txt": "\ufeffimport é\n", "c.txt": "naïve(\n"}
+    save(repo / "notes", files | {"d.txt": "dëf é(".encode("utf-16")})
+    commit(repo, {})
+    queries = {
+        r"def \w+_x\(\s+\)": "a",
+        r"^import \w+$": "b",
+        r"\bna.ve\(": "c",
+        r"na\wve": "c",
+        r"(?i)NA[^a]VE": "c",
+        r"caf\S+_x|nothing": "a",
+        r"d\w+f \w+\b\(": "ad",
+    }
+    calls = work(*(search(each, regex=True, path="notes") for each in queries)).tool_calls
+    found = ["".join(line[6] for line in call.result.splitlines()) for call in calls]
+    assert found == [*queries.values()]
