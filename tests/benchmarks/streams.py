@@ -16,6 +16,7 @@ from tempfile import TemporaryDirectory
 from claude_flow import AgentExecutor
 from claude_flow.report import rates
 
+SEED = 1
 MAX_TOKENS = 16  # The longest label takes 8.
 WRONG = ("empty", "truncated")  # Any other failure is not the model's, and ends the benchmark.
 
@@ -24,7 +25,7 @@ class Stream:
     def __init__(self, file, count, folder, target):
         rows = [json.loads(line) for line in file.read_text().splitlines()]
         labels = ", ".join(sorted({row["label"] for row in rows}))
-        self.rows = random.Random(0).sample(rows, count)
+        self.rows = random.Random(SEED).sample(rows, count)
         self.domain, self.folder, self.target = file.stem, folder, target
         agent = folder / ".claude/agents/labeller.md"
         agent.parent.mkdir(parents=True)

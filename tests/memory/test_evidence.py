@@ -249,3 +249,12 @@ def test_more_short_examples_are_shown_unless_a_number_was_chosen(
     result = learn(TICKET.format(4), memory_domain="tickets", **options)
     assert result.memories_retrieved == shown
     assert options.get("tools") or re.findall(r"team\d", result.prompt)[-1] == "team4"
+
+
+def test_in_its_domain_a_short_example_shows_its_form_to_any_task(learn, bank):
+    for task, answer in (("Lost luggage", "bags"), ("Explain visas", "Apply early. " * 20)):
+        bank.feedback(learn(task, memory_domain="travel").task_id, False, answer=answer)
+    assert learn("Flip a coin", memory_domain="travel").prompt.startswith(
+        "Lost luggage\n\nbags\n\n-"
+    )
+    assert learn("Roll a die").memories_retrieved == 0

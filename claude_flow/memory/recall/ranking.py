@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 _SIMILARITY_FLOOR = 0.45
 _AGREEMENT_FLOOR = 0.55  # For likeness of meaning and of words, added up.
 _LOOSE_SIMILARITY_FLOOR = 0.2
+_SHORT = 100  # Characters of keywords. So short an example is worth its place for its form alone.
 _SIMILARITY_WEIGHT = 0.75
 # The most that each can take off a score.
 _CONFIDENCE_WEIGHT, _USEFULNESS_WEIGHT, _RECENCY_WEIGHT = 0.15, 0.1, 0.05
@@ -59,7 +60,7 @@ class Search:
     admits: Callable[[AnyRecord], bool] = lambda record: True
 
     def best(self, scope: Scope, k: int, *, loosely: bool = False) -> list[Choice]:
-        """Best first. With `loosely`, any likeness at all will do, and repeats stay."""
+        """Best first. With `loosely`, any likeness or a short text will do, and repeats stay."""
         limit, query = max(_CANDIDATES, 3 * k), self.query
         if (found := self._all_if_small(scope)) is not None:
             return self._choose(self._relevant(self._likeliest(found, limit), loosely), k, loosely)
@@ -134,6 +135,7 @@ class Search:
             agreement = similarity + max(shared.coverage, shared.fit / 2)
             floor = _LOOSE_SIMILARITY_FLOOR if loosely else _SIMILARITY_FLOOR
             relevant = similarity >= floor or (relevant and agreement >= _AGREEMENT_FLOOR)
+        relevant |= loosely and len(candidate.subject) + len(candidate.content) <= _SHORT
         return (
             _Match(relevance, candidate.doc, candidate.id, shared, similarity) if relevant else None
         )
