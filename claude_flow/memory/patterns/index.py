@@ -29,9 +29,9 @@ def update(sql: Sql, record_id: object, record: Record | None) -> None:
     columns |= alike._asdict()
     # `has_peer` marks the few records that consolidation needs to look at.
     inserted = sql(
-        f"""INSERT INTO cf_lessons ({", ".join(columns)}, has_peer) SELECT {"?, " * len(columns)}
+        f"""INSERT INTO cf_lessons ({", ".join(columns)}, has_peer) VALUES ({"?, " * len(columns)}
         EXISTS (SELECT 1 FROM cf_lessons WHERE topic = ?)
-            OR EXISTS (SELECT 1 FROM cf_lessons WHERE claim = ? AND negated = 1 - ?)""",
+            OR EXISTS (SELECT 1 FROM cf_lessons WHERE claim = ? AND negated = 1 - ?))""",
         *columns.values(),
         *(alike.topic, alike.claim, alike.negated),
     )

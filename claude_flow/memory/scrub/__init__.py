@@ -11,10 +11,15 @@ from claude_flow.memory.scrub import assignments, personal, shapes, tables
 __all__ = ["scrub", "scrub_name", "scrub_secrets"]
 
 _MAX_PASSES = 8  # Two are the rule. The limit keeps the time linear whatever the text.
+_LONGEST_REMEMBERED = 4000
 
 
 def scrub(text: str) -> str:
     """Replace keys, tokens, passwords and personal data with labels such as `[EMAIL]`."""
+    return _remembered(text) if len(text) <= _LONGEST_REMEMBERED else _scrubbed(text)
+
+
+def _scrubbed(text: str) -> str:
     # A label changes what stands beside its neighbours, so a changed text is read again.
     for _ in range(_MAX_PASSES):
         clean = personal.mask(scrub_secrets(text))
@@ -22,6 +27,10 @@ def scrub(text: str) -> str:
             break
         text = clean
     return text
+
+
+# A run scrubs its task at several steps, and a record holds its task and its answer twice.
+_remembered = lru_cache(maxsize=64)(_scrubbed)
 
 
 def scrub_secrets(text: str) -> str:
