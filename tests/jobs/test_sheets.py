@@ -59,9 +59,9 @@ def test_the_rows_come_back_in_order_and_the_labelled_teach_first(model, cli, pr
     cli(*command, code=1)
     assert [row[:5] for row in table("out.csv", ";")] == [
         ["No", "Body", "Team", "answer", "passed"],
-        ["1", "Charged twice;\r\nhelp", "", "'=HYPERLINK(1)", ""],
+        ["1", "Charged twice;\r\nhelp", "", "shipping", ""],
         ["2", "'=1+1 is late", "shipping", "'=HYPERLINK(1)", "no"],
-        ["3", "Où est mon colis", "", "'=HYPERLINK(1)", ""],
+        ["3", "Où est mon colis", "", "shipping", ""],
     ]
     assert model.requests[0].prompt == "=1+1 is late"
     first = (project / "out.csv").read_bytes()

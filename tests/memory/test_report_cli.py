@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from claude_flow import ReasoningBank
+from claude_flow._text import dollars
 from claude_flow.report import phrases
 from tests.memory.test_report import record
 
@@ -133,7 +134,7 @@ def test_rounding_hides_nothing():
         "100%",
     ]
     amounts = [None, 0, 0.000042, 0.1, 1234.5]
-    assert list(map(phrases.dollars, amounts)) == [
+    assert list(map(dollars, amounts)) == [
         "unknown",
         "$0",
         "$0.000042",
