@@ -52,7 +52,7 @@ def test_the_file_is_the_only_copy(fake_agent, repo):
         ("paths: src/**/*.{ts,tsx}, lib/*.py", ("src/**/*.{ts,tsx}", "lib/*.py")),
         ("paths: **/*.py", ("**/*.py",)),
         ('Paths:\n  - **/*.py\n  - "docs/*"', ("**/*.py", "docs/*")),
-        ("description: Use when: testing\nglobs: *.py\nalwaysApply: false", ()),
+        ("description: Use when: testing\nglobs: *.py\nalwaysApply: false\nrequired: true", ()),
         ("# A comment\npaths:", ()),
     ],
 )
@@ -74,6 +74,7 @@ def test_headers_as_people_write_them(project, header, paths, encoding):
         ('---\nforbid: "\\d+"\n---\nText', ":2: `forbid` is not valid YAML"),
         ("---\nforbid: x\nright: [x]\n---\nText", ":3: right: the check fails"),
         ("---\nforbid: x\nforbid: y\n---\nText", ":3: `forbid` is given twice"),
+        ("---\nforbids: x\n---\nText", ":2: `forbids` checks nothing. Did you mean `forbid`?"),
         ("---\nforbid: x\nText", ":1: the header has no closing"),
         ("---\nforbid: x\n---\n", ":4: the rule's text is missing"),
         ("---\nforbid: [" + "[" * 5000 + "\n---\nText", ":2: `forbid` is not valid YAML"),

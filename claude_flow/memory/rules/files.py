@@ -1,5 +1,6 @@
 """Rules as Markdown files in `.claude/rules/`, the folder that Claude Code reads."""
 
+import difflib
 import logging
 import os
 import re
@@ -123,6 +124,10 @@ def _header(name: str, text: str, first_line: int) -> tuple[dict[str, Any], dict
                 raise InvalidInputError(f"{name}:{number}: `{key}` is given twice.")
             if key in _KEYS:
                 lines[key] = number
+            elif meant := _misspelt(key, found[2]):
+                raise InvalidInputError(
+                    f"{name}:{number}: `{key}` checks nothing. Did you mean `{meant}`?"
+                )
         elif (
             not key and re.match(rf"(?i)\W+(?:{'|'.join(_KEYS)})\W*:", line) and "#" not in line[:2]
         ):
@@ -130,6 +135,13 @@ def _header(name: str, text: str, first_line: int) -> tuple[dict[str, Any], dict
         if key in _KEYS:
             entries[key] = f"{entries.get(key, '')}{line}\n"
     return {key: _value(name, lines[key], key, entry) for key, entry in entries.items()}, lines
+
+
+def _misspelt(key: str, value: str) -> str | None:
+    """The check that a key is nearly named for. A switch such as `required: true` is no check."""
+    is_switch = value.strip().lower() in ("true", "false", "yes", "no")
+    near = difflib.get_close_matches(key, ("forbid", "require", "check"), n=1, cutoff=0.8)
+    return near[0] if near and not is_switch else None
 
 
 def _value(name: str, line: int, key: str, entry: str) -> object:
