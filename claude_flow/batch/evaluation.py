@@ -77,7 +77,8 @@ def evaluate(
     def on_each_arm() -> Iterator[Options]:
         for row, (number, arm) in ((row, arm) for row in rows() for arm in enumerate(arms)):
             given = overlaid(row, arm.options)
-            yield given | {"id": [given.get("id"), number, arm.name]}
+            # Not by its place, so that arms can be added or reordered. Two may be equal.
+            yield given | {"id": [given.get("id"), arms[:number].count(arm), arm.name]}
 
     for index, row in enumerate(rows()):
         _row(planner, overlaid(row, arms[0].options), index)

@@ -82,6 +82,14 @@ def test_an_outage_is_no_wrong_answer_and_a_rerun_pays_only_for_it(model):
     )
 
 
+def test_other_arms_can_be_compared_without_paying_for_any_again(model):
+    model.script(lambda request: "billing" if request.body["model"] == "c" else "bug")
+    for models in (["a", "b", "c"], ["c", "b"], ["c", "c"]):
+        found = AgentExecutor().evaluate(ROWS, vary={"model": models}, checkpoint="done.jsonl")
+        assert [arm.accuracy.right for arm in found.arms] == [8 * (m == "c") for m in models]
+    assert len(model.requests) == 4 * len(ROWS)
+
+
 def test_the_cap_stops_it(model):
     model.script(Response("billing", tokens=(3000, 10)))
     [arm] = AgentExecutor().evaluate([row | {"max_tokens": 16} for row in ROWS], max_cost=0.04).arms
