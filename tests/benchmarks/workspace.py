@@ -23,6 +23,7 @@ QUERIES = {
     "a name in one file": ("needle_in_one_file", False),
     "a common word": ("return", False),
     "a regular expression": (r"def \w+_in_one_file\(", True),
+    "one that counts letters": (r"def \w{6}_in_one_file\(", True),
 }
 
 
