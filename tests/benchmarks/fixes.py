@@ -157,7 +157,7 @@ def main():
     parser.add_argument("--base-url", default="http://127.0.0.1:8080/v1", help="its server")
     parser.add_argument("--peer", type=Path, help="a Python that has aider. Without it, ours runs")
     parser.add_argument("--tuning", action="store_true", help="use the unpublished programs")
-    numbers = {"seed": 2, "count": 12, "turns": 4, "minutes": 90, "max-tokens": 700, "jobs": 4}
+    numbers = {"seed": 2, "count": 20, "turns": 4, "minutes": 90, "max-tokens": 700, "jobs": 4}
     for name, default in numbers.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     arguments = parser.parse_args()
