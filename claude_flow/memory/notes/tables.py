@@ -1,11 +1,13 @@
 """The `memory` table and its index, in a file of ours or of KAOS's."""
 
+from weakref import WeakKeyDictionary
+
 from claude_flow._text import folded
 from claude_flow.memory.formats.digests import digest
 from claude_flow.memory.formats.notes import MIGRATIONS
 from claude_flow.memory.search import text
 from claude_flow.memory.sqlite.connection import Sql
-from claude_flow.memory.sqlite.schema import Schema, get_meta
+from claude_flow.memory.sqlite.schema import Schema
 from claude_flow.memory.versions import ledger
 from claude_flow.memory.versions.version import milliseconds
 
@@ -17,20 +19,29 @@ OWN_INDEX, INDEX_BESIDE_KAOS = "memory_fts", "cf_notes_fts"
 _SAID = "agent_id, type, key, content, metadata, domain"
 
 
+_layouts = WeakKeyDictionary[Sql, str | None]()
+
+
 def is_kaos(sql: Sql) -> bool:
     """Whether KAOS made the `memory` table. Its own index, `memory_fts`, is left to it."""
-    return bool(get_meta(sql, "notes_in_kaos"))
+    return _layout(sql) == "notes_in_kaos"
 
 
 def index_name(sql: Sql) -> str:
-    return (
-        INDEX_BESIDE_KAOS if get_meta(sql, "notes_in_kaos") or table(sql) != "memory" else OWN_INDEX
-    )
+    return INDEX_BESIDE_KAOS if _layout(sql) else OWN_INDEX
 
 
 def table(sql: Sql) -> str:
     """Where the notes are. Some other program may have a `memory` table of its own."""
-    return "cf_notes" if get_meta(sql, "notes_apart") else "memory"
+    return "cf_notes" if _layout(sql) == "notes_apart" else "memory"
+
+
+def _layout(sql: Sql) -> str | None:
+    """What the first migration found in the file. Nearly every statement asks."""
+    if sql not in _layouts:
+        marks = "SELECT key FROM cf_meta WHERE key IN ('notes_in_kaos', 'notes_apart')"
+        _layouts[sql] = sql.value(marks)
+    return _layouts[sql]
 
 
 def _reindex(sql: Sql, memory_id: int) -> None:

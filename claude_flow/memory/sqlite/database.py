@@ -5,12 +5,11 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
-from functools import partial
 from pathlib import Path
 from typing import Self
 
 from claude_flow._files import is_writable
-from claude_flow._fork import Mutex, PerProcess, no_fork
+from claude_flow._fork import Mutex, no_fork
 from claude_flow.errors import StoreError
 from claude_flow.memory.sqlite import side_files
 from claude_flow.memory.sqlite.connection import (
@@ -22,13 +21,12 @@ from claude_flow.memory.sqlite.connection import (
     transaction,
 )
 from claude_flow.memory.sqlite.failures import damage, explained
-from claude_flow.memory.sqlite.schema import Schema
+from claude_flow.memory.sqlite.schema import Schema, has_a_batch_waiting
 
 TURN_SECONDS = 3.0
 """How long a bulk job writes before it lets others in. The JS tools wait for 5 seconds."""
 
 _PAUSE_SECONDS = 0.15  # A writer that waits inside SQLite looks again every tenth of a second.
-_LOCK_POLL_SECONDS = 0.002
 
 
 class Database:
@@ -52,7 +50,8 @@ class Database:
             self._connection, self.path = connect(":memory:"), source
         else:
             self.path = source.absolute()
-        self._file_lock = PerProcess(partial(side_files.lock_for, self.path))
+        self._lock_file = side_files.beside(self.path, "-lock")
+        self._locked_by: int | None = None
 
     def close(self) -> None:
         with self._mutex, no_fork():
@@ -95,6 +94,16 @@ class Database:
             self._open_to_write()
             with self._caught_up(schemas) as sql:
                 yield sql
+
+    @contextmanager
+    def append(self, schema: Schema) -> Iterator[Sql]:
+        """A write of new rows that reads no index. They are indexed in a batch, or by a read."""
+        with self._mutex, self._explained():
+            self._open_to_write()
+            with self._transaction([schema]) as sql:
+                yield sql
+                if has_a_batch_waiting(sql):
+                    schema.catch_up(sql, time.monotonic() + TURN_SECONDS)
 
     def in_turns(self, job: Callable[[Sql], Iterator[object]], *schemas: Schema) -> None:
         """Run a bulk job, committing now and then where it yields, so that others can write."""
@@ -177,15 +186,22 @@ class Database:
                     schema.migrate(sql)
         return bool(outdated)
 
-    def _lock(self) -> AbstractContextManager[object]:
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
         """Keeps our writers apart, across processes. Raises `TimeoutError` if no turn comes.
 
         SQLite before 3.51.3 can lose a commit that races with another connection's checkpoint.
         Checkpoints run inside COMMIT, so a lock held across COMMIT closes the race.
         """
-        if str(self.path) == ":memory:":
-            return nullcontext()
-        return self._file_lock.get().acquire(WAIT_SECONDS, _LOCK_POLL_SECONDS)
+        if str(self.path) == ":memory:" or self._locked_by == os.getpid():
+            yield
+            return
+        with side_files.locked(self._lock_file, WAIT_SECONDS):
+            self._locked_by = os.getpid()
+            try:
+                yield
+            finally:
+                self._locked_by = None
 
     def _open_to_write(self) -> None:
         self._create()

@@ -11,6 +11,7 @@ from typing import Any
 from claude_flow.memory.sqlite.connection import Sql
 
 _CHANGES_AT_ONCE = 500
+_BATCH = 100  # So few that the read which finds them waiting is hardly slower.
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Schema:
     """Other programs write these tables, and cannot run Python.
 
     So triggers only log what changed in `cf_changes`, and we catch up before the next read and at
-    the end of every write. A migration leaves its indexing there too.
+    the end of a write. A migration leaves its indexing there too.
     """
 
     name: str
@@ -79,6 +80,10 @@ class Schema:
             WHERE EXISTS (SELECT 1 FROM cf_changes WHERE source = value)"""
         source: str | None = sql.value(statement, json.dumps([*self.followers]))
         return source
+
+
+def has_a_batch_waiting(sql: Sql) -> bool:
+    return bool(sql.value("SELECT 1 FROM cf_changes LIMIT 1 OFFSET ?", _BATCH))
 
 
 def get_meta(sql: Sql, name: str) -> int:

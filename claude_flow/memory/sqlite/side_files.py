@@ -6,13 +6,17 @@ each writer notes in the lock file which database its log is for.
 
 import logging
 import os
-from contextlib import suppress
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from filelock import BaseFileLock, FileLock
+from filelock import lock_descriptor, unlock_descriptor
 
 LOG_SUFFIXES = ("-wal", "-shm")
+_LOCK_POLL_SECONDS = 0.002
+_LOCK_FLAGS = os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
 log = logging.getLogger("claude_flow")
 
 
@@ -20,8 +24,21 @@ def beside(database: Path, suffix: str) -> Path:
     return Path(f"{database.resolve()}{suffix}")
 
 
-def lock_for(database: Path) -> BaseFileLock:
-    return FileLock(beside(database, "-lock"), mode=0o600)
+@contextmanager
+def locked(lock_file: Path, seconds: float) -> Iterator[None]:
+    """Raises `TimeoutError` if no turn comes. A `FileLock` would cost a third of a small write."""
+    descriptor, until = os.open(lock_file, _LOCK_FLAGS, 0o600), time.monotonic() + seconds
+    try:
+        while not lock_descriptor(descriptor, blocking=False):
+            if time.monotonic() > until:
+                raise TimeoutError
+            time.sleep(_LOCK_POLL_SECONDS)
+        try:
+            yield
+        finally:
+            unlock_descriptor(descriptor)  # Closing is not enough if a forked child has a copy.
+    finally:
+        os.close(descriptor)
 
 
 def prepare_folder(database: Path) -> None:
