@@ -6,6 +6,7 @@ import re
 _PLAIN_WORD = re.compile(r"([^\W\d_]+(?:['’-][^\W\d_]+)*)[.,;:!?]*")
 _CONTRACTION = re.compile(r"(?:can|won|(\w+)n)'t|cannot")
 _FILLER = frozenset({"an", "the", "please"})
+_CHANGED = _FILLER | {"cannot"}
 
 
 def digest(text: str) -> str:
@@ -16,7 +17,9 @@ def tokens(words: str) -> list[str]:
     """Plain words lose their case and punctuation. Anything else may be code, and is kept as is."""
     found: list[str] = []
     for chunk in words.split():
-        if not (plain := _PLAIN_WORD.fullmatch(chunk)):
+        if chunk.isalpha() and chunk.isascii() and (word := chunk.lower()) not in _CHANGED:
+            found.append(word)  # Most words, and the patterns would give the same.
+        elif not (plain := _PLAIN_WORD.fullmatch(chunk)):
             found.append(chunk[:-1] if chunk[-1] in ".," and chunk[-2:-1].isalnum() else chunk)
         elif (word := plain[1].casefold().replace("’", "'")) not in _FILLER:
             short = _CONTRACTION.fullmatch(word)

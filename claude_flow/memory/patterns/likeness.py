@@ -14,7 +14,9 @@ MOODS = NEGATIONS | {"always", "can", "do", "does", "must", "should", "use", "us
 # Shares of words in common.
 _RELATED_TASKS, SAME_TEMPLATE, _SAME_CONTENT = 0.3, 0.6, 0.8
 _COMPARED_CHARACTERS = 4000
-_NUMBER = re.compile(r"-?\d+(?:[.,]\d+)*|^(?:one|two|three|four|five|six|seven|eight|nine|ten)$")
+_NUMBER = re.compile(
+    r"-?\d+(?:[.,]\d+)*|(?<!\S)(?:one|two|three|four|five|six|seven|eight|nine|ten)(?!\S)"
+)
 
 
 class Likeness(NamedTuple):
@@ -41,7 +43,7 @@ def likeness(record: Record) -> Likeness:
         _digest(scope, about, content),
         _digest(scope, [token for token in content if token not in MOODS]),
         sum(token in NEGATIONS for token in content) % 2 == 1,
-        _digest(scope, task, [_NUMBER.sub("#", token) for token in content]),
+        _digest(scope, task, [_NUMBER.sub("#", " ".join(content))]),
     )
 
 

@@ -8,6 +8,7 @@ from claude_flow.memory.patterns import index, tally
 from claude_flow.memory.patterns.index import VECTOR_LABEL
 from claude_flow.memory.patterns.record import LESSON_TYPE, RULE_TYPE, Record
 from claude_flow.memory.sqlite.connection import Sql
+from claude_flow.memory.versions.ledger import Entry
 
 IS_LESSON = f"p.type = '{LESSON_TYPE}'"
 IS_RECORD = f"p.type IN ('{LESSON_TYPE}', '{RULE_TYPE}')"
@@ -16,6 +17,13 @@ Row = tuple[dict[str, Any], dict[str, Any]]
 """Its JSON, and its other columns by name."""
 
 _COLUMNS = "p.pattern_data, p.confidence, p.id, p.usage_count, p.created_at, p.last_used"
+# A statement that may have to be undone half-way, such as an upsert or a REPLACE, makes FTS5 write
+# out what it holds in memory. In a bulk job that would be a new segment for every record.
+_INSERT = """INSERT OR FAIL INTO patterns
+    (id, pattern_data, confidence, usage_count, created_at, last_used, type)
+    VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING"""
+_UPDATE = """UPDATE patterns SET pattern_data = ?2, confidence = ?3, usage_count = ?4,
+    created_at = ?5, last_used = ?6, type = ?7 WHERE id = ?1"""
 
 
 def rows(sql: Sql, tables: str, where: str, *values: object) -> Iterator[Row]:
@@ -52,24 +60,24 @@ def id_is_taken(sql: Sql, record_id: str) -> bool:
     return bool(sql.value("SELECT 1 FROM patterns WHERE id = ?", record_id))
 
 
-def save(sql: Sql, record: Record) -> None:
-    """It is indexed at once, so the rest of the transaction finds it."""
+def save(sql: Sql, record: Record, arrived_as: Entry | None = None) -> None:
+    """It is indexed at once, so the rest of the transaction finds it.
+
+    A record from another copy comes with its ledger entry, which is stored too.
+    """
     data = record.to_data()
-    # Not REPLACE, which would take the record's vector and links with it.
-    sql(
-        """INSERT INTO patterns
-            (id, type, pattern_data, confidence, usage_count, created_at, last_used)
-        VALUES (?1, ?7, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET
-            pattern_data = ?2, confidence = ?3, usage_count = ?4, created_at = ?5,
-            last_used = ?6, type = ?7""",
+    row = (
         record.id,
         json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace").decode(),
         *(record.confidence, record.usage_count, record.created_at, record.last_used),
         record.row_type,
     )
+    # Not REPLACE, which would take the record's vector and links with it.
+    if not sql(_INSERT, *row).rowcount:
+        sql(_UPDATE, *row)
     sql("DELETE FROM cf_changes WHERE source = 'lessons' AND id = ?", record.id)
     index.update(sql, record.id, record)
-    tally.record(sql, record, data)
+    tally.record(sql, record, data, arrived_as)
 
 
 def delete(sql: Sql, record_id: str) -> bool:

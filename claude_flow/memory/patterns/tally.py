@@ -46,8 +46,8 @@ class Standing(NamedTuple):
 
 
 def counts_of(lesson: Record) -> Counter[str]:
-    counts = Counter(runs=lesson.runs, helped=lesson.helped, misled=lesson.misled)
-    return counts + Counter(used=lesson.usage_count)
+    counts = (lesson.runs, lesson.helped, lesson.misled, lesson.usage_count)
+    return Counter({name: n for name, n in zip((*_COUNTERS, "used"), counts, strict=True) if n > 0})
 
 
 def sighting(lesson: Record, data: dict[str, Any]) -> Sighting:
@@ -102,20 +102,21 @@ def total(sql: Sql, entry: Entry) -> Counter[str]:
 
 def show(sql: Sql, entry: Entry, lesson: Record) -> None:
     """Give the lesson the counts and the confidence that its entry holds."""
-    counts = Counter({name: min(n, _LARGEST_COUNT) for name, n in (+total(sql, entry)).items()})
-    lesson.runs, lesson.helped, lesson.misled = (counts[name] for name in _COUNTERS)
+    counts = total(sql, entry)
+    lesson.runs, lesson.helped, lesson.misled, lesson.usage_count = (
+        min(max(counts[name], 0), _LARGEST_COUNT) for name in (*_COUNTERS, "used")
+    )
     now = standing(entry)
-    lesson.usage_count, lesson.confidence = counts["used"], now.confidence
-    lesson.last_used = now.last_used or None
+    lesson.confidence, lesson.last_used = now.confidence, now.last_used or None
 
 
-def record(sql: Sql, lesson: Record, data: dict[str, Any]) -> None:
+def record(sql: Sql, lesson: Record, data: dict[str, Any], arrived_as: Entry | None = None) -> None:
     """Tell the ledger of a lesson that was written, by us or by any other program."""
     key = ledger.key_of("lesson", lesson.id)
-    entry = ledger.get(sql, key) or Entry(key, "lesson")
+    entry = arrived_as or ledger.get(sql, key) or Entry(key, "lesson")
     is_new = "base" not in entry.data
     changed = ledger.observe(entry, lesson.id, sighting(lesson, data))
-    if changed and entry.seq is None:
+    if changed and entry.seq is None and not arrived_as:
         _adopt_merged(sql, lesson, key)
     known = total(sql, entry)
     if is_new:

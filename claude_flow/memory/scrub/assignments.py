@@ -6,6 +6,7 @@ Each name costs a bounded look ahead. Only a value that is masked is read to its
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from claude_flow.memory.scrub import code, grammar, names, values
 from claude_flow.memory.scrub.names import Secrecy
@@ -36,10 +37,15 @@ def mask(text: str) -> str:
     return "".join([*parts, text[done:]])
 
 
+@cache
+def _name_end() -> re.Pattern[str]:
+    return re.compile(grammar.NAME_END)
+
+
 def _secrets(text: str) -> Iterator[Span]:
     lowered = text.encode("ascii", "replace").lower().decode()  # `str.lower` can change the length.
-    find_name, position = re.compile(grammar.NAME_END).search, 0
-    while found := find_name(lowered, position):
+    position = 0
+    while found := _name_end().search(lowered, position):
         position = found.end()
         link = re.compile(grammar.LINK).match(text, position)
         if link and (assignment := _assignment(lowered, link)):

@@ -11,11 +11,12 @@ def secrecy_of(key: str, fields: dict[str, object], outer: Secrecy) -> Secrecy:
     """The secrecy of one of an object's fields. `outer` is that of the object itself."""
     if names.is_about_a_secret(key[-names.MAX_LENGTH :]):
         return min(outer, Secrecy.GENERIC)
-    keys = [key]
+    level = max(outer, names.secrecy(key[-names.MAX_LENGTH :]))
     if key.lower() == "value":  # As in {"name": "DB_PASSWORD", "value": "..."}.
-        beside = map(fields.get, ("name", "Name", "key", "Key"))
-        keys += [name for name in beside if isinstance(name, str)]
-    return max(outer, *(names.secrecy(name[-names.MAX_LENGTH :]) for name in keys))
+        for name in map(fields.get, ("name", "Name", "key", "Key")):
+            if isinstance(name, str):
+                level = max(level, names.secrecy(name[-names.MAX_LENGTH :]))
+    return level
 
 
 def scrub_field(value: str, level: Secrecy) -> str:

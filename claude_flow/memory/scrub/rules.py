@@ -10,7 +10,7 @@ from functools import cached_property
 class Rule:
     label: str
     hint: str
-    """A quick search that rules most text out. It is quickest when it starts with a literal."""
+    """A quick search that rules most text out. It is quickest if it starts with no repeat."""
     pattern: str
     """Every repeat is bounded or possessive. A group named `keep` is a lead-in that stays."""
     confirm: Callable[[str], object] = bool

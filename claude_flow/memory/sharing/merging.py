@@ -47,7 +47,7 @@ def merge(sql: Sql, line: Line, source: Source) -> Outcome | None:
     """None if the line held nothing new."""
     match line:
         case LessonLine():
-            return _lesson(sql, line, source)
+            return merge_lesson(sql, line, line.lesson, entry_for(sql, "lesson", line.id), source)
         case NoteLine():
             return _note(sql, line, source)
         case RunLine():
@@ -79,8 +79,11 @@ def entry_for(sql: Sql, kind: RecordKind, record_id: str) -> Entry:
     return ledger.get(sql, key) or Entry(key, kind)
 
 
-def _lesson(sql: Sql, line: LessonLine, source: Source) -> Outcome | None:
-    entry, version, lesson = entry_for(sql, "lesson", line.id), version_of(line), line.lesson
+def merge_lesson(
+    sql: Sql, line: LessonLine, lesson: AnyRecord, entry: Entry, source: Source
+) -> Outcome | None:
+    """For a caller that has read the line's lesson, and its entry here."""
+    version = version_of(line)
     wins = _outranks(version, entry)
     known = get_record(sql, line.id) if entry.id else None
     if known and known.imported and not lesson.imported and source.server:
@@ -101,12 +104,14 @@ def _lesson(sql: Sql, line: LessonLine, source: Source) -> Outcome | None:
     says_it_all = wins and (entry.data["base"], tally.standing(entry)) == (base, standing)
     if version != version_of(line) and wins:  # No server has this version yet.
         source = Source(author=source.author)
-    _pass_on(sql, entry, source, says_it_all=says_it_all)
+    _renew(entry, source, says_it_all=says_it_all)
     if wins:
         tally.show(sql, entry, lesson)
         if was_set_apart and version != version_of(line) and lesson.chosen_confidence is not None:
             lesson.confidence = min(max(lesson.chosen_confidence, 0), 1)
-        store.save(sql, lesson)
+        store.save(sql, lesson, entry)
+    else:
+        ledger.put(sql, entry)
     _recount(sql, earlier_heir if wins else entry.key)
     return outcome or "noted"
 
@@ -134,7 +139,8 @@ def _note(sql: Sql, line: NoteLine, source: Source) -> Outcome | None:
     if not _outranks(version, entry):
         return None
     outcome = _arrive(entry, version, line.uid, source)
-    _pass_on(sql, entry, source, says_it_all=True)
+    _renew(entry, source, says_it_all=True)
+    ledger.put(sql, entry)
     note_store.save(sql, vars(line) | {"created_at": line.created_at.replace(" ", "T", 1)})
     return outcome
 
@@ -145,7 +151,8 @@ def _run(sql: Sql, line: RunLine, source: Source) -> Outcome | None:
     if not _outranks(line.version, entry):
         return kept_apart
     outcome = _arrive(entry, line.version, line.task_id, source)
-    _pass_on(sql, entry, source, says_it_all=True)
+    _renew(entry, source, says_it_all=True)
+    ledger.put(sql, entry)
     stored = line.trajectory
     if not isinstance(stored, str):
         stored = json.dumps(stored, ensure_ascii=False, separators=(",", ":"))
@@ -183,7 +190,8 @@ def _deletion(sql: Sql, line: DeletionLine, source: Source) -> Outcome | None:
         entry.origin, entry.author = origin, source.author
     if wins and line.version.is_erasure:
         set_meta(sql, WIPE_IS_DUE, 1)
-    _pass_on(sql, entry, source, says_it_all=wins and entry.data.get("base", {}) == base)
+    _renew(entry, source, says_it_all=wins and entry.data.get("base", {}) == base)
+    ledger.put(sql, entry)
     for key in {earlier_heir, entry.heir or entry.key}:
         _recount(sql, key)
     return "deleted" if wins and existed else "noted"
@@ -220,11 +228,10 @@ def _arrive(entry: Entry, version: Version, record_id: str, source: Source) -> O
     return outcome
 
 
-def _pass_on(sql: Sql, entry: Entry, source: Source, *, says_it_all: bool) -> None:
-    """Store the entry as a new change, which its server is spared if it has all of it."""
+def _renew(entry: Entry, source: Source, *, says_it_all: bool) -> None:
+    """Make the entry a new change, which its server is spared if it has all of it."""
     is_all_there = says_it_all or entry.origin == source.server
     entry.seq, entry.origin = None, source.server if is_all_there else None
-    ledger.put(sql, entry)
 
 
 def _recount(sql: Sql, key: str | None) -> None:

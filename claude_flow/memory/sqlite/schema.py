@@ -1,6 +1,5 @@
 """A set of tables: its format version, its migrations, and keeping its index up to date."""
 
-import json
 import math
 import sqlite3
 import time
@@ -76,10 +75,10 @@ class Schema:
                 self.followers[source](sql, row_id)
 
     def _waiting(self, sql: Sql) -> str | None:
-        statement = """SELECT value FROM json_each(?)
-            WHERE EXISTS (SELECT 1 FROM cf_changes WHERE source = value)"""
-        source: str | None = sql.value(statement, json.dumps([*self.followers]))
-        return source
+        for source in self.followers:
+            if sql.value("SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1", source):
+                return source
+        return None
 
 
 def has_a_batch_waiting(sql: Sql) -> bool:

@@ -80,8 +80,9 @@ def since(sql: Sql, seq: int, limit: int) -> list[Entry]:
 
 def put(sql: Sql, entry: Entry) -> None:
     """Store the entry in its place, or as the latest change if it has none."""
+    sql("DELETE FROM cf_ledger WHERE key = ?", entry.key)  # A REPLACE would flush FTS5's index.
     entry.seq = sql(
-        f"REPLACE INTO cf_ledger ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        f"INSERT INTO cf_ledger ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(entry.key, entry.kind, entry.id, str(entry.version), entry.seen, entry.scope),
         *(entry.task_key, entry.heir),
         json.dumps(entry.data, separators=(",", ":")) if entry.data else None,

@@ -67,11 +67,14 @@ class Admission:
         return "deleted" if merging.merge(sql, line, Source()) == "deleted" else None
 
     def _lesson(self, sql: Sql, line: LessonLine, was_edited: bool) -> str:
-        key, arriving, known = ledger.key_of("lesson", line.id), line.lesson, _known(sql, line)
-        is_a_version = known and (was_edited or _same(known, arriving))
-        if store.id_is_taken(sql, line.id) and not is_a_version:
-            line.id = self._new_ids[key] = digest(f"{line.id} {line.created_at} {arriving.subject}")
-            known = _known(sql, line)
+        arriving, known = line.lesson, None
+        if store.id_is_taken(sql, line.id):
+            known = records.get(sql, line.id)
+            if not (known and (was_edited or _same(known, arriving))):
+                own_id = digest(f"{line.id} {line.created_at} {arriving.subject}")
+                self._new_ids[ledger.key_of("lesson", line.id)] = own_id
+                line.id = arriving.id = own_id
+                known = records.get(sql, own_id)
         entry = merging.entry_for(sql, "lesson", line.id)
         if entry.seq is None and line.id in self._merged_away:
             return "skipped"
@@ -87,15 +90,16 @@ class Admission:
             if not (is_later or was_edited):
                 return "skipped"
             line, known = _as_proposal(line), None  # A rule in force stays so.
+            arriving, entry = line.lesson, merging.entry_for(sql, "lesson", line.id)
         # A file's word is not enough to make its text an instruction, or one of the model's turns.
         if arriving.tier in (*_IN_FORCE, "person", "check") and not _is_approved_as(
             known, arriving
         ):
-            line.data["imported"] = True
-        if known and known.tier in _IN_FORCE and line.lesson.tier == "pending" and is_later:
+            line.data["imported"] = arriving.imported = True
+        if known and known.tier in _IN_FORCE and arriving.tier == "pending" and is_later:
             return "conflicts"
 
-        outcome = merging.merge(sql, line, Source())
+        outcome = merging.merge_lesson(sql, line, arriving, entry, Source())
         if outcome == "added":
             return f"{arriving.kind}s"
         if outcome == "updated":
@@ -126,10 +130,6 @@ def _as_proposal(line: LessonLine) -> LessonLine:
     fresh = {"id": digest(f"{line.id} {_asks(line.lesson)}"), "usage_count": 0}
     data = line.data | {"helped": 0, "misled": 0}
     return line.model_copy(update=fresh | {"data": data, "counted": {}})
-
-
-def _known(sql: Sql, line: LessonLine) -> AnyRecord | None:
-    return records.get(sql, line.id)
 
 
 def _words(lesson: AnyRecord) -> list[str]:

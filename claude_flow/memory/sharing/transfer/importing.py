@@ -18,6 +18,7 @@ from claude_flow.memory.tables import LESSONS
 from claude_flow.settings.manager import database_at
 
 MAX_LINE_CHARACTERS = 32 * 2**20
+_PAGE_CHARACTERS = 50_000
 
 
 def import_memory(
@@ -33,11 +34,11 @@ def import_memory(
     store, admission, total = Database(database_at(database)), Admission(), 0
     try:
         with TemporaryFile() as checked:  # So that memory use does not grow with the export.
-            for arrival in _read(Path(file), scrub):
-                pickle.dump(arrival, checked)
+            for page in _pages(Path(file), scrub):
+                pickle.dump(page, checked)
                 total += 1
             checked.seek(0)
-            arrivals = (pickle.load(checked) for _ in range(total))
+            arrivals = (each for _ in range(total) for each in pickle.load(checked))
             store.in_turns(lambda sql: admission.take(sql, arrivals), LESSONS, NOTES)
     except OSError as error:
         raise StoreError(f"Cannot use the temporary folder: {error.strerror}.") from error
@@ -46,9 +47,12 @@ def import_memory(
     return admission.counts
 
 
-def _read(path: Path, scrubbing: bool) -> Iterator[Arrival]:
-    has_header = False
+def _pages(path: Path, scrubbing: bool) -> Iterator[list[Arrival]]:
+    has_header, page, size = False, list[Arrival](), 0
     for number, text in enumerate(_texts(path), 1):
+        if (size := size + len(text)) > _PAGE_CHARACTERS:
+            yield page
+            page, size = [], len(text)
         try:
             match _decoded(text):
                 case []:
@@ -62,12 +66,14 @@ def _read(path: Path, scrubbing: bool) -> Iterator[Arrival]:
                 case [{"kind": "run" | "erasure" as kind}]:
                     raise ValueError(f"an export holds no line whose `kind` is {kind}.")
                 case [raw]:
-                    yield Arrival(lines.parse(raw, scrubbing=scrubbing), number, is_broken(raw))
+                    line = lines.parse(raw, scrubbing=scrubbing)
+                    page.append(Arrival(line, number, is_broken(raw)))
         except (ValueError, RecursionError) as error:
             problem = f"{path}, line {number}: {_cause(error)}"
             raise InvalidInputError(f"{problem} Nothing was imported.") from None
     if not has_header:
         raise InvalidInputError(f"{path} is empty.")
+    yield page
 
 
 def _texts(path: Path) -> Iterator[str]:
