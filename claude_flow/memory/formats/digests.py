@@ -1,12 +1,16 @@
 """Digests that stored records hold. What they give for a text can never change."""
 
 import hashlib
+import json
 import re
 
 _PLAIN_WORD = re.compile(r"([^\W\d_]+(?:['’-][^\W\d_]+)*)[.,;:!?]*")
 _CONTRACTION = re.compile(r"(?:can|won|(\w+)n)'t|cannot")
 _FILLER = frozenset({"an", "the", "please"})
 _CHANGED = _FILLER | {"cannot"}
+
+sorted_json = json.JSONEncoder(sort_keys=True).encode
+"""A value as the text that its digest is made from."""
 
 
 def digest(text: str) -> str:

@@ -13,7 +13,8 @@ _INDEXED_CHARACTERS = 20_000
 
 def update(sql: Sql, record_id: object, record: Record | None) -> None:
     """With no record, take its id out."""
-    columns = _columns(record) if record else {}
+    subject = record.subject if record else ""
+    columns = _columns(record, subject) if record else {}
     statement = "SELECT doc, gist, fingerprint FROM cf_lessons WHERE id = ?"
     for doc, gist, fingerprint in sql(statement, record_id).fetchall():
         if fingerprint and fingerprint == columns.get("fingerprint"):
@@ -38,12 +39,12 @@ def update(sql: Sql, record_id: object, record: Record | None) -> None:
     sql(
         "INSERT INTO cf_lessons_fts (rowid, subject, content) VALUES (?, ?, ?)",
         inserted.lastrowid,
-        _searchable(record.subject),
+        _searchable(subject),
         _searchable(record.content),
     )
 
 
-def _columns(record: Record) -> dict[str, object]:
+def _columns(record: Record, subject: str) -> dict[str, object]:
     is_rule = record.kind == "rule"
     columns: dict[str, object] = {
         "id": record.id,
@@ -57,7 +58,7 @@ def _columns(record: Record) -> dict[str, object]:
         "review": record.review,
         "saying": saying(record.content, record.domain, record.agent) if is_rule else None,
     }
-    indexed = *columns.values(), record.subject, record.title, record.content
+    indexed = *columns.values(), subject, record.title, record.content
     return columns | {"fingerprint": digest(repr(indexed))}
 
 

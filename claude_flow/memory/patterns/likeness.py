@@ -14,8 +14,9 @@ MOODS = NEGATIONS | {"always", "can", "do", "does", "must", "should", "use", "us
 # Shares of words in common.
 _RELATED_TASKS, SAME_TEMPLATE, _SAME_CONTENT = 0.3, 0.6, 0.8
 _COMPARED_CHARACTERS = 4000
-_NUMBER = re.compile(
-    r"-?\d+(?:[.,]\d+)*|(?<!\S)(?:one|two|three|four|five|six|seven|eight|nine|ten)(?!\S)"
+_NUMERAL = re.compile(r"-?\d+(?:[.,]\d+)*")
+_NUMBER_WORDS = frozenset(
+    {"one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten"}
 )
 
 
@@ -38,12 +39,13 @@ def likeness(record: Record) -> Likeness:
         about = task = list[str]()
     else:
         task = tokens(f"{record.task} {record.material}" if record.task else record.title)
-        about = tokens(record.subject) if record.task and record.subject != record.task else task
+        subject = record.subject
+        about = tokens(subject) if record.task and subject != record.task else task
     return Likeness(
         _digest(scope, about, content),
         _digest(scope, [token for token in content if token not in MOODS]),
         sum(token in NEGATIONS for token in content) % 2 == 1,
-        _digest(scope, task, [_NUMBER.sub("#", " ".join(content))]),
+        _digest(scope, task, list(map(_without_numbers, content))),
     )
 
 
@@ -70,7 +72,9 @@ def nearly_same(one: Record, other: Record, subject_overlap: float) -> bool:
         return False
     if one.origin != "run" and not _nested(stems(one.subject), stems(other.subject)):
         return False
-    decisive = any(token in NEGATIONS or _NUMBER.search(token) for token in ours ^ theirs)
+    decisive = any(
+        token in NEGATIONS or _without_numbers(token) != token for token in ours ^ theirs
+    )
     return not decisive and overlap(ours, theirs) >= _SAME_CONTENT
 
 
@@ -92,6 +96,12 @@ def stems(words: str) -> set[str]:
 def overlap(one: Set[str], other: Set[str]) -> float:
     """The share of all their words that both have."""
     return len(one & other) / len(one | other) if one or other else 1
+
+
+def _without_numbers(token: str) -> str:
+    if token.isalpha():
+        return "#" if token in _NUMBER_WORDS else token
+    return _NUMERAL.sub("#", token)
 
 
 def _have_like_material(one: Record, other: Record) -> bool:

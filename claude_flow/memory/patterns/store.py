@@ -77,7 +77,10 @@ def save(sql: Sql, record: Record, arrived_as: Entry | None = None) -> None:
         sql(_UPDATE, *row)
     sql("DELETE FROM cf_changes WHERE source = 'lessons' AND id = ?", record.id)
     index.update(sql, record.id, record)
-    tally.record(sql, record, data, arrived_as)
+    if arrived_as:
+        tally.record_arrival(sql, record, data, arrived_as)
+    else:
+        tally.record(sql, record, data)
 
 
 def delete(sql: Sql, record_id: str) -> bool:

@@ -6,14 +6,12 @@ when a ledger first saw it, plus `added`, the sum of the count events since. Cop
 remains shows the sum, so a merge that two copies both make counts nothing twice.
 """
 
-import json
 import uuid
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from claude_flow._text import folded
-from claude_flow.memory.formats.digests import digest
+from claude_flow.memory.formats.digests import digest, sorted_json
 from claude_flow.memory.patterns.record import Record
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.versions import ledger
@@ -21,6 +19,7 @@ from claude_flow.memory.versions.ledger import Entry, Sighting
 from claude_flow.memory.versions.version import Version, after, milliseconds, strength
 
 _COUNTERS = ("runs", "helped", "misled")
+_COUNTS = (*_COUNTERS, "used")
 _BOOKKEEPING = (
     "fixed",
     "key",
@@ -45,9 +44,14 @@ class Standing(NamedTuple):
     last_used: str = ""
 
 
-def counts_of(lesson: Record) -> Counter[str]:
+def counts_of(lesson: Record) -> dict[str, int]:
     counts = (lesson.runs, lesson.helped, lesson.misled, lesson.usage_count)
-    return Counter({name: n for name, n in zip((*_COUNTERS, "used"), counts, strict=True) if n > 0})
+    return {name: max(number, 0) for name, number in zip(_COUNTS, counts, strict=True)}
+
+
+def beyond(counts: Mapping[str, int], known: Mapping[str, int]) -> dict[str, int]:
+    """By how much each count is higher than it was known to be."""
+    return {name: more for name in counts if (more := counts[name] - known.get(name, 0)) > 0}
 
 
 def sighting(lesson: Record, data: dict[str, Any]) -> Sighting:
@@ -56,8 +60,8 @@ def sighting(lesson: Record, data: dict[str, Any]) -> Sighting:
     words = {name: value for name, value in body.items() if name not in _BOOKKEEPING}
     return Sighting(
         strength(lesson.evidence),
-        said := digest(json.dumps(words, sort_keys=True)),
-        digest(said + json.dumps([body.get(name) for name in _BOOKKEEPING], sort_keys=True)),
+        said := digest(sorted_json(words)),
+        digest(said + sorted_json([body.get(name) for name in _BOOKKEEPING])),
         milliseconds(lesson.updated_at or lesson.created_at),
         ledger.scope_of(lesson.kind, folded(lesson.domain)),
         lesson.key,
@@ -76,25 +80,26 @@ def first_standing(version: Version, lesson: Record) -> Standing:
 
 def raise_to(entry: Entry, base: Mapping[str, int], other: Standing) -> bool:
     """Take in another copy's base and standing. Returns whether either was news."""
-    known = Counter[str](entry.data.get("base")), standing(entry)
-    merged = known[0] | Counter(base), max(known[1], other)
-    entry.data |= {"base": dict(merged[0]), "standing": merged[1]}
-    return merged != known
+    known, old = entry.data.get("base", {}), standing(entry)
+    higher = {name: base[name] for name in beyond(base, known)}
+    entry.data |= {"base": known | higher, "standing": max(old, other)}
+    return bool(higher) or other > old
 
 
 def add(entry: Entry, counts: Mapping[str, int], other: Standing) -> None:
-    added = Counter[str](entry.data.get("added"))
-    added.update(counts)
-    entry.data |= {"added": dict(added), "standing": max(standing(entry), other)}
+    known = entry.data.get("added", {})
+    added = known | {name: known.get(name, 0) + number for name, number in counts.items()}
+    entry.data |= {"added": added, "standing": max(standing(entry), other)}
 
 
-def total(sql: Sql, entry: Entry) -> Counter[str]:
+def total(sql: Sql, entry: Entry) -> dict[str, int]:
     """The lesson's own counts, and those of every lesson that was merged into it."""
-    counts, family, met = Counter[str](), [entry], {entry.key}
+    counts, family, met = dict.fromkeys(_COUNTS, 0), [entry], {entry.key}
     while family:
         member = family.pop()
-        counts.update(member.data.get("base"))
-        counts.update(member.data.get("added"))
+        for part in ("base", "added"):
+            for name, number in member.data.get(part, {}).items():
+                counts[name] += number
         family += [e for e in ledger.select(sql, "heir = ?", member.key) if e.key not in met]
         met.add(member.key)
     return counts
@@ -104,32 +109,40 @@ def show(sql: Sql, entry: Entry, lesson: Record) -> None:
     """Give the lesson the counts and the confidence that its entry holds."""
     counts = total(sql, entry)
     lesson.runs, lesson.helped, lesson.misled, lesson.usage_count = (
-        min(max(counts[name], 0), _LARGEST_COUNT) for name in (*_COUNTERS, "used")
+        min(max(counts[name], 0), _LARGEST_COUNT) for name in _COUNTS
     )
     now = standing(entry)
     lesson.confidence, lesson.last_used = now.confidence, now.last_used or None
 
 
-def record(sql: Sql, lesson: Record, data: dict[str, Any], arrived_as: Entry | None = None) -> None:
+def record(sql: Sql, lesson: Record, data: dict[str, Any]) -> None:
     """Tell the ledger of a lesson that was written, by us or by any other program."""
     key = ledger.key_of("lesson", lesson.id)
-    entry = arrived_as or ledger.get(sql, key) or Entry(key, "lesson")
+    entry = ledger.get(sql, key) or Entry(key, "lesson")
     is_new = "base" not in entry.data
     changed = ledger.observe(entry, lesson.id, sighting(lesson, data))
-    if changed and entry.seq is None and not arrived_as:
+    if changed and entry.seq is None:
         _adopt_merged(sql, lesson, key)
     known = total(sql, entry)
     if is_new:
-        raise_to(entry, base := counts_of(lesson) - known, first_standing(entry.version, lesson))
-        known.update(base)
+        base = beyond(counts_of(lesson), known)
+        raise_to(entry, base, first_standing(entry.version, lesson))
+        known = {name: number + base.get(name, 0) for name, number in known.items()}
     if _log_count(sql, entry, lesson, known) or changed:
         ledger.put(sql, entry)
 
 
-def _log_count(sql: Sql, entry: Entry, lesson: Record, known: Counter[str]) -> bool:
+def record_arrival(sql: Sql, lesson: Record, data: dict[str, Any], entry: Entry) -> None:
+    """The same for a lesson from another copy, which has been given its entry's counts."""
+    ledger.observe(entry, lesson.id, sighting(lesson, data))
+    _log_count(sql, entry, lesson, counts_of(lesson))
+    ledger.put(sql, entry)
+
+
+def _log_count(sql: Sql, entry: Entry, lesson: Record, known: Mapping[str, int]) -> bool:
     """Make a count event of whatever the lesson has beyond `known`. False if there is nothing."""
     now, old = counts_of(lesson), standing(entry)
-    counts = {n: now[n] - known[n] for n in {*now, *known} if now[n] != max(0, known[n])}
+    counts = {n: now[n] - known[n] for n in _COUNTS if now[n] != max(0, known[n])}
     values = lesson.confidence, lesson.last_used or ""
     version = max(old[:3], entry.version[:3])
     if not counts and (*version, *values) == (*old[:3], old.confidence, old.last_used):

@@ -3,6 +3,7 @@
 Patterns are kept as strings, so that `re` compiles each one when it is first needed.
 """
 
+import re
 from functools import lru_cache
 
 from claude_flow.memory.formats.digests import digest
@@ -12,6 +13,8 @@ __all__ = ["scrub", "scrub_name", "scrub_secrets"]
 
 _MAX_PASSES = 8  # Two are the rule. The limit keeps the time linear whatever the text.
 _LONGEST_REMEMBERED = 4000
+# Our ids and digests, which are half of a record's fields. Digits alone may be a card's number.
+_DIGEST = re.compile("(?![0-9]+$)[0-9a-f]{16,20}")
 
 
 def scrub(text: str) -> str:
@@ -20,6 +23,8 @@ def scrub(text: str) -> str:
 
 
 def _scrubbed(text: str) -> str:
+    if _DIGEST.fullmatch(text):
+        return text
     # A label changes what stands beside its neighbours, so a changed text is read again.
     for _ in range(_MAX_PASSES):
         clean = personal.mask(scrub_secrets(text))

@@ -1,5 +1,7 @@
 """Secrets in JSON, where the key alone may show that a value is one."""
 
+from functools import lru_cache
+
 from claude_flow.memory.scrub import names, scrub, values
 from claude_flow.memory.scrub.names import Secrecy
 from claude_flow.memory.scrub.placeholders import is_placeholder
@@ -9,14 +11,19 @@ _VERDICTS = ("", "true", "false", "yes", "no", "ok", "none", "null")
 
 def secrecy_of(key: str, fields: dict[str, object], outer: Secrecy) -> Secrecy:
     """The secrecy of one of an object's fields. `outer` is that of the object itself."""
-    if names.is_about_a_secret(key[-names.MAX_LENGTH :]):
-        return min(outer, Secrecy.GENERIC)
-    level = max(outer, names.secrecy(key[-names.MAX_LENGTH :]))
+    level = _by_name(key[-names.MAX_LENGTH :], outer)
     if key.lower() == "value":  # As in {"name": "DB_PASSWORD", "value": "..."}.
         for name in map(fields.get, ("name", "Name", "key", "Key")):
             if isinstance(name, str):
                 level = max(level, names.secrecy(name[-names.MAX_LENGTH :]))
     return level
+
+
+@lru_cache(maxsize=1024)
+def _by_name(key: str, outer: Secrecy) -> Secrecy:
+    if names.is_about_a_secret(key):
+        return min(outer, Secrecy.GENERIC)
+    return max(outer, names.secrecy(key))
 
 
 def scrub_field(value: str, level: Secrecy) -> str:

@@ -54,6 +54,7 @@ def _names_a_host(text: str) -> bool:
     return not (is_network or address.is_loopback or text.startswith(("0.", "255.")))
 
 
+_NUMBER_HINT = re.compile(r"[0-9:]")
 _NUMBER_START = r"(?<!\w)(?<![\dA-Fa-f][.-])"
 _NUMBER_END = r"(?!\w|[.-][\dA-Fa-f])"
 _LETTERS = r"A-Za-z0-9\u00c0-\u024f"
@@ -120,4 +121,4 @@ _NUMBER_RULES = (
 
 def mask(text: str) -> str:
     text = rules.apply(_MAIL_RULES, text)
-    return rules.apply(_NUMBER_RULES, text) if re.search("[0-9:]", text) else text
+    return rules.apply(_NUMBER_RULES, text) if _NUMBER_HINT.search(text) else text

@@ -37,6 +37,7 @@ _UNSPACED = "\u0e00-\u0e7f\u3040-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7af\U0002000
 _WORD = rf"([{_UNSPACED}]+)|((?:[^\W_{_UNSPACED}]|[\u0900-\u0963\u0970-\u0dff])+)"
 _ASCII_WORD = re.compile("[a-z0-9]+")
 _IDENTIFIER = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]++\d|[A-Z]?+[a-z]*+[A-Z])[A-Za-z0-9]+")
+_JOINT = re.compile(r"[A-Z\d](?<=[A-Za-z].)")  # Every identifier has one, and it is quick to find.
 _IDENTIFIER_PART = re.compile("[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]{2,}")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _STROKED = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
@@ -65,6 +66,8 @@ def words(text: str) -> list[str]:
 
 def parts(text: str) -> list[str]:
     """Words inside words, such as `lease` in `renewLeaseTimer`."""
+    if not _JOINT.search(text):
+        return []
     return [
         part.lower()
         for identifier in _IDENTIFIER.findall(text)

@@ -23,6 +23,7 @@ NEWEST_EVENT_FORMAT = 3
 """That of an erasure with a time. A release that ignored it would erase later records too."""
 
 _MOST_JSON_BYTES = 16 * 2**20
+_AS_JSON = json.JSONEncoder(ensure_ascii=False).encode
 _NOTE_FIELDS = ("agent_id", "content", "type", "key", "metadata", "domain")
 
 
@@ -166,9 +167,8 @@ def write(entry: Entry, record: dict[str, Any] | None) -> dict[str, Any] | None:
     line = {"kind": entry.kind, **record, "version": str(entry.version)}
     if entry.kind != "lesson":
         return line
-    counted = tally.counts_of(LessonLine.model_construct(**record).lesson)
-    counted.subtract(_base(entry))
-    more = {name: number for name, number in sorted(counted.items()) if number}
+    counts, base = tally.counts_of(LessonLine.model_construct(**record).lesson), _base(entry)
+    more = {name: n for name in sorted(counts) if (n := counts[name] - base.get(name, 0))}
     return line | {"counted": more, "standing": tally.standing(entry)[:4]}
 
 
@@ -192,7 +192,7 @@ def parse(line: object, *, scrubbing: bool) -> Line:
         setattr(parsed, name, value)
     # Fails on a lone surrogate. The fields that are stored as JSON can hold one, escaped.
     columns = [value for name, value in vars(parsed).items() if name not in ("data", "trajectory")]
-    json.dumps(columns, ensure_ascii=False).encode()
+    _AS_JSON(columns).encode()
     return parsed
 
 

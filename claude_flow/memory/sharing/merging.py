@@ -1,7 +1,6 @@
 """Taking in another copy's changes. Neither their order nor their repetition alters the result."""
 
 import json
-from collections import Counter
 from typing import Literal, NamedTuple
 
 from claude_flow.memory.notes import note_store
@@ -83,18 +82,17 @@ def merge_lesson(
     sql: Sql, line: LessonLine, lesson: AnyRecord, entry: Entry, source: Source
 ) -> Outcome | None:
     """For a caller that has read the line's lesson, and its entry here."""
-    version = version_of(line)
+    version = stated = version_of(line)
     wins = _outranks(version, entry)
     known = get_record(sql, line.id) if entry.id else None
     if known and known.imported and not lesson.imported and source.server:
         # It came here in a file, unapproved, and now comes from someone who vouches for it.
         wins = wins or version == entry.version
-    base, standing = (
-        tally.counts_of(lesson) - Counter(line.counted),
-        tally.first_standing(version, lesson),
-    )
+    base = tally.beyond(tally.counts_of(lesson), line.counted)
     if line.standing:
         standing = Standing(*line.standing, line.confidence, line.last_used or "")
+    else:
+        standing = tally.first_standing(version, lesson)
     was_set_apart = known and known.chosen_confidence != lesson.chosen_confidence
     if known and (both := _with_both_edits(known, entry.version, lesson, version, wins=wins)):
         (lesson, version), wins = both, True
@@ -102,12 +100,12 @@ def merge_lesson(
         return None
     earlier_heir, outcome = entry.heir, _arrive(entry, version, line.id, source) if wins else None
     says_it_all = wins and (entry.data["base"], tally.standing(entry)) == (base, standing)
-    if version != version_of(line) and wins:  # No server has this version yet.
+    if version != stated and wins:  # No server has this version yet.
         source = Source(author=source.author)
     _renew(entry, source, says_it_all=says_it_all)
     if wins:
         tally.show(sql, entry, lesson)
-        if was_set_apart and version != version_of(line) and lesson.chosen_confidence is not None:
+        if was_set_apart and version != stated and lesson.chosen_confidence is not None:
             lesson.confidence = min(max(lesson.chosen_confidence, 0), 1)
         store.save(sql, lesson, entry)
     else:

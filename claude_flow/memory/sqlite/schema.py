@@ -75,10 +75,10 @@ class Schema:
                 self.followers[source](sql, row_id)
 
     def _waiting(self, sql: Sql) -> str | None:
-        for source in self.followers:
-            if sql.value("SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1", source):
-                return source
-        return None
+        if not sql.value("SELECT 1 FROM cf_changes LIMIT 1"):
+            return None
+        statement = "SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1"
+        return next((each for each in self.followers if sql.value(statement, each)), None)
 
 
 def has_a_batch_waiting(sql: Sql) -> bool:

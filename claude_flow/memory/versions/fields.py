@@ -4,12 +4,11 @@ The highest version still gives the record. But a person's edit leaves a stamp o
 changed, and the latest stamped value of a field is laid over whichever version wins.
 """
 
-import json
 import re
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from claude_flow.memory.formats.digests import digest
+from claude_flow.memory.formats.digests import digest, sorted_json
 from claude_flow.memory.versions.version import Version, after
 
 STAMPS = "edits"
@@ -92,4 +91,4 @@ def _written(stamps: dict[str, tuple[int, str]]) -> list[str]:
 
 
 def _digest(data: _Data, name: str) -> str:
-    return digest(json.dumps(data.get(name), sort_keys=True))[:8]
+    return digest(sorted_json(data.get(name)))[:8]

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from pydantic_core import to_json
+
 from claude_flow.memory.formats.digests import digest
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.versions.version import Version, after
@@ -85,7 +87,7 @@ def put(sql: Sql, entry: Entry) -> None:
         f"INSERT INTO cf_ledger ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(entry.key, entry.kind, entry.id, str(entry.version), entry.seen, entry.scope),
         *(entry.task_key, entry.heir),
-        json.dumps(entry.data, separators=(",", ":")) if entry.data else None,
+        to_json(entry.data).decode() if entry.data else None,
         *(entry.origin, entry.author, entry.seq),
     ).lastrowid
 

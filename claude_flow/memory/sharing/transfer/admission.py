@@ -84,7 +84,7 @@ class Admission:
             if _order(arriving) > _order(known):
                 next_here = entry.version._replace(edited=entry.version.edited + 1)
                 line.version = max(next_here, merging.version_of(line))
-        is_later = merging.version_of(line) > entry.version
+        is_later = known and merging.version_of(line) > entry.version
 
         if known and known.tier in _IN_FORCE and _asks(known) != _asks(arriving):
             if not (is_later or was_edited):

@@ -18,7 +18,7 @@ from claude_flow.memory.tables import LESSONS
 from claude_flow.settings.manager import database_at
 
 MAX_LINE_CHARACTERS = 32 * 2**20
-_PAGE_CHARACTERS = 50_000
+_PAGE_CHARACTERS = 16_000
 
 
 def import_memory(

@@ -1,9 +1,8 @@
 """The header of an export, and the digest that shows when a line has been edited by hand."""
 
-import json
 from typing import Any
 
-from claude_flow.memory.formats.digests import digest
+from claude_flow.memory.formats.digests import digest, sorted_json
 
 NAME = "claude-flow-memory"
 
@@ -16,7 +15,7 @@ _SEALED = {
 def seal(line: dict[str, Any]) -> str:
     """Other tools may reorder keys, or write 1.0 as 1, and neither is an edit."""
     fields = [_with_floats(line.get(name)) for name in _SEALED[line["kind"]]]
-    return digest(json.dumps(fields, sort_keys=True))[:8]
+    return digest(sorted_json(fields))[:8]
 
 
 def is_broken(line: dict[str, Any]) -> bool:
