@@ -39,11 +39,6 @@ class Scope(NamedTuple):
         return f"{self.indexed} AND p.confidence >= ?3"
 
     @property
-    def unindexed(self) -> str:
-        """The same for rows that were found another way. A plus sign keeps SQLite off the index."""
-        return self.where.replace("l.", "+l.")
-
-    @property
     def values(self) -> tuple[object, ...]:
         return self.tier, folded(self.domain), self.min_confidence
 
@@ -83,19 +78,22 @@ def all_in(sql: Sql, scope: Scope) -> list[Candidate]:
 
 def matching(sql: Sql, scope: Scope, expression: str, limit: int) -> list[Candidate]:
     """Those that BM25 ranks highest, the newest first among equals."""
-    ranked = """SELECT rowid AS doc FROM cf_lessons_fts WHERE cf_lessons_fts MATCH ?4
-        ORDER BY bm25(cf_lessons_fts, 3, 1), rowid DESC LIMIT ?6"""
-    statement = f"""WITH ranked AS ({ranked})
-        SELECT {_COLUMNS} FROM ranked CROSS JOIN cf_lessons l {_JOINS}
-        WHERE l.doc = ranked.doc AND {scope.unindexed} LIMIT ?5"""
-    for depth in (2 * limit, -1):  # Sorting only the top is quicker, and is usually enough.
-        rows = sql(statement, *scope.values, expression, limit, depth).fetchall()
-        if len(rows) == limit:
-            break
-    return list(map(Candidate._make, rows))
+    # Scoring is nine tenths of the work, so the scope is tested first. The limit keeps the order.
+    ranked = f"""SELECT l.doc FROM cf_lessons_fts CROSS JOIN cf_lessons l
+        WHERE cf_lessons_fts MATCH ?4 AND l.doc = +cf_lessons_fts.rowid
+        AND {_unindexed(scope.indexed)}
+        ORDER BY bm25(cf_lessons_fts, 3, 1), l.doc DESC LIMIT -1"""
+    statement = f"""SELECT {_COLUMNS} FROM ({ranked}) ranked CROSS JOIN cf_lessons l {_JOINS}
+        WHERE l.doc = ranked.doc AND p.confidence >= ?3 LIMIT ?5"""
+    return list(map(Candidate._make, sql(statement, *scope.values, expression, limit)))
 
 
 def among(sql: Sql, scope: Scope, ids: Sequence[str]) -> list[Candidate]:
     statement = f"""SELECT {_COLUMNS} FROM json_each(?4) wanted CROSS JOIN cf_lessons l {_JOINS}
-        WHERE l.id = wanted.value AND {scope.unindexed}"""
+        WHERE l.id = wanted.value AND {_unindexed(scope.where)}"""
     return list(map(Candidate._make, sql(statement, *scope.values, json.dumps(ids))))
+
+
+def _unindexed(test: str) -> str:
+    """For rows that were found another way. A plus sign keeps SQLite off the index."""
+    return test.replace("l.", "+l.")
