@@ -28,23 +28,43 @@ settings.load_profile("quick")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 CACHE = cache_dir()
-# Fixtures and files that need Node, a server, a browser or many processes.
-NOT_QUICK = {"agentic_flow", "postgres", "cli", "test_report_page.py", "test_convergence.py"}
-NOT_QUICK |= {"test_kills.py", "test_typing.py", "test_install.py", "test_limits.py"}
-NOT_QUICK |= {"test_runners.py", "test_mcp.py", "test_exchange.py", "test_backup.py"}
-NOT_QUICK |= {"test_leaks.py", "test_released_data.py"}
+SLOW_MARKERS = ("slow", "semantic", "ollama", "llama", "soak")
+SLOW_FIXTURES = {"agentic_flow", "scripted_provider", "postgres", "cli"}
+# They need a browser, many processes, or the vendors' SDKs, which take seconds to import.
+SLOW_FILES = {
+    *("report_page", "convergence", "kills", "typing", "install", "limits", "runners", "mcp"),
+    *(
+        "exchange",
+        "backup",
+        "leaks",
+        "released_data",
+        "vendors",
+        "stops",
+        "typed",
+        "cap",
+        "recipes",
+    ),
+}
+
+
+def is_slow(file):
+    return file.stem.removeprefix("test_") in SLOW_FILES and file.name.startswith("test_")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return (config.getoption("markexpr") == "quick" and is_slow(collection_path)) or None
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        needs_more = any(map(item.get_closest_marker, ("semantic", "ollama", "llama", "soak")))
-        if not (needs_more or NOT_QUICK & set(item.fixturenames) or item.path.name in NOT_QUICK):
+        needs_more = any(map(item.get_closest_marker, SLOW_MARKERS))
+        if not (needs_more or SLOW_FIXTURES & set(item.fixturenames) or is_slow(item.path)):
             item.add_marker("quick")
 
 
 @pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
+def project(tmp_path, monkeypatch, request):
     """An empty working folder, a temporary home, and no real keys or endpoints."""
     for name in list(os.environ):
         if (
@@ -58,7 +78,8 @@ def project(tmp_path, monkeypatch):
     for name in ("home", "project"):
         (tmp_path / name).mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("CLAUDE_FLOW_CACHE_DIR", str(CACHE))
+    is_quick = request.node.get_closest_marker("quick")  # It must do without what was installed.
+    monkeypatch.setenv("CLAUDE_FLOW_CACHE_DIR", str(tmp_path / "cache" if is_quick else CACHE))
     monkeypatch.setenv("CLAUDE_FLOW_SEMANTIC", "0")
     monkeypatch.setenv("SKIP_AGENTDB_PATCH", "1")
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")

@@ -72,6 +72,7 @@ def test_a_broken_check_keeps_the_answer_and_teaches_nothing(fake_agent, run, ba
     assert bank.list() == []
 
 
+@pytest.mark.slow
 def test_a_slow_command_is_held_to_the_deadline(fake_agent, run):
     result = run(verify="sleep 60", timeout=1000)
     assert (result.error_kind, result.output) == ("timeout", "Done.")

@@ -38,6 +38,7 @@ def test_a_mistake_in_a_script_is_the_tests_failure(fake_agent):
         AgentExecutor().execute(HI)
 
 
+@pytest.mark.slow
 def test_the_plugin_changes_nothing_for_tests_that_do_not_ask(pytester):
     pytester.makepyfile(
         """

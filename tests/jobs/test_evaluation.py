@@ -58,7 +58,7 @@ def test_no_row_sees_its_own_answer_or_what_is_learned_meanwhile(fake_agent, run
             bank.add_rule("A later rule.") and ("billing" if "billing" in call.prompt else "?")
         )
     )
-    found = AgentExecutor().evaluate(ROWS[:2], vary={"memory": ["off", "on"]}, concurrency=1)
+    found = AgentExecutor().evaluate(ROWS[:2], vary={"memory": ["on", "off"]}, concurrency=1)
     assert [each.row for each in found.differences[0].flips] == [2]
     assert "A later rule." not in "".join(fake_agent.prompts)
 

@@ -171,6 +171,7 @@ class TestBounds:
         result = run(tools=[shout], max_cost=0.25)
         assert (result.error_kind, result.cost, len(model.requests)) == ("cost_limit", 0.2, 2)
 
+    @pytest.mark.slow
     def test_the_deadline(self, fake_agent, run):
         async def stall() -> None:
             await asyncio.sleep(60)

@@ -33,6 +33,7 @@ list(ThreadPoolExecutor(4).map(write, range(4)))
 """
 
 
+@pytest.mark.slow
 def test_four_processes_of_four_threads_lose_nothing(bank, notes):
     processes = [python(WRITERS, str(number)) for number in range(4)]
     output = "".join(process.communicate(timeout=120)[0] for process in processes)
@@ -42,6 +43,7 @@ def test_four_processes_of_four_threads_lose_nothing(bank, notes):
     assert output.count("due") == 40
 
 
+@pytest.mark.slow
 def test_a_forked_child_loses_nothing_when_its_parent_closes_the_file(notes):
     script = """
 import os

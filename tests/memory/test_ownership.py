@@ -186,6 +186,7 @@ class TestSlips:
         assert bank.list() == []
 
     @pytest.mark.parametrize(("answer", "left"), [(b"\n", 6), (b"y\n", 0)])
+    @pytest.mark.slow
     def test_on_a_terminal_it_asks(self, bank, answer, left):
         ours, theirs = pty.openpty()
         os.write(ours, answer)

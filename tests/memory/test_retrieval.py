@@ -248,6 +248,7 @@ class TestPrompt:
         assert context.count("\nNote ") == len(result.notes_used)
 
 
+@pytest.mark.slow
 def test_ties_fall_the_same_way_in_every_process(notes, monkeypatch):
     words = ["fix", "service", "cluster", "node", "queue", "cache", "token", "disk", "proxy"]
     for number in range(20):  # Twins but for a word of their own, and others to vary the weights.

@@ -169,6 +169,7 @@ def test_a_bad_check_is_refused_when_added_and_when_edited(bank, checks, message
     assert [each.is_enforced for each in bank.list(kind="rule")] == [False]
 
 
+@pytest.mark.slow
 def test_a_pattern_that_runs_out_of_time_fails_the_run(ask, bank, rule):
     query(
         bank.path,

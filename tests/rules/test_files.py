@@ -145,6 +145,7 @@ def test_a_files_command_waits_for_approval_or_for_the_flag(cli, repo):
     cli("check", code=1)
 
 
+@pytest.mark.slow
 def test_the_pre_commit_hook_stops_a_commit_of_all_changes(repo, monkeypatch):
     [hook] = yaml.safe_load((ROOT / ".pre-commit-hooks.yaml").read_text())
     save(
@@ -173,6 +174,7 @@ def test_a_published_rule_is_sent_once_and_keeps_its_examples(fake_agent, bank, 
         bank.publish(bank.add_rule("Copy in ops@acme.test", scrub=False))
 
 
+@pytest.mark.slow
 def test_users_can_test_their_own_rules(pytester):
     save(pytester.path, {NAME: FILE})
     pytester.makepyfile(
