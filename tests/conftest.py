@@ -30,25 +30,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 CACHE = cache_dir()
 SLOW_MARKERS = ("slow", "semantic", "ollama", "llama", "soak")
 SLOW_FIXTURES = {"agentic_flow", "scripted_provider", "postgres", "cli"}
-# They need a browser, many processes, or the vendors' SDKs, which take seconds to import.
-SLOW_FILES = {
-    *("report_page", "convergence", "kills", "typing", "install", "limits", "runners", "mcp"),
-    *(
-        "exchange",
-        "backup",
-        "leaks",
-        "released_data",
-        "vendors",
-        "stops",
-        "typed",
-        "cap",
-        "recipes",
-    ),
-}
+# They need a browser, a sandbox, many processes, or the vendors' SDKs, which are slow to import.
+SLOW_FILES = """report_page sandbox convergence kills typing install limits runners mcp exchange
+    backup leaks released_data vendors stops typed cap recipes"""
 
 
 def is_slow(file):
-    return file.stem.removeprefix("test_") in SLOW_FILES and file.name.startswith("test_")
+    return file.name in {f"test_{name}.py" for name in SLOW_FILES.split()}
 
 
 def pytest_ignore_collect(collection_path, config):
