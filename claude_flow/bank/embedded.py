@@ -2,6 +2,7 @@
 
 import builtins
 import os
+from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -11,7 +12,7 @@ from claude_flow.bank.backend import Wanted
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory import records
 from claude_flow.memory.patterns.record import EMBEDDED_CHARACTERS
-from claude_flow.memory.recall import selection
+from claude_flow.memory.recall import candidates, selection
 from claude_flow.memory.recall.ranking import Search
 from claude_flow.memory.records import Selection
 from claude_flow.memory.runs import run_store
@@ -55,12 +56,17 @@ class EmbeddedBackend:
             )
 
     def rules(self, task: str, domain: str | None, agent: str | None) -> builtins.list[Memory]:
-        wanted = Wanted(task, 0, domain, 0, "own")
-        meaning = self._meaning(task, EMBEDDING_SECONDS)
+        def chosen(sql: Sql, meaning: "Similarities | None") -> builtins.list[Memory]:
+            wanted = Wanted(task, 0, domain, 0, "own")
+            search = partial(self._search, sql, task, meaning, wanted)
+            return selection.rules(sql, search, domain, agent)
+
         with self.database.read(LESSONS) as sql:
-            return selection.rules(
-                sql, lambda: self._search(sql, task, meaning, wanted), domain, agent
-            )
+            if "rule" not in candidates.tiers_in_use(sql):  # Standing rules need no ranking.
+                return chosen(sql, None)
+        meaning = self._meaning(task, EMBEDDING_SECONDS)  # It may write, so not inside a read.
+        with self.database.read(LESSONS) as sql:
+            return chosen(sql, meaning)
 
     def list(self, sort: Sort, limit: int, domain: str | None) -> builtins.list[Memory]:
         with self.database.read(LESSONS) as sql:
