@@ -34,7 +34,7 @@ def measure(bench):
         return subprocess.check_output([sys.executable, "-P", "-c", code, *args], env=env)
 
     peer = release(RELEASES[0])
-    for size, rounds in ((10_000, 3), (100_000, 1)):
+    for size, rounds in ((10_000, 9), (100_000, 3)):
         files = {ROOT: bench.folder / f"ours-{size}", peer: bench.folder / f"theirs-{size}"}
         export_memory(files[ROOT], bank := bench.bank(size, vectors=False))
         run(peer, EXPORT, bank, files[peer])

@@ -179,10 +179,14 @@ def beside_node_tools(bench, place):
 def with_memory(bench):
     with instant_provider() as env:
         executor = AgentExecutor(cwd=bench.folder, env=env, settings=bench.folder / "settings.json")
-        for semantic, work in enumerate(("Warm call, memory on", "Warm call, semantic memory on")):
+        for work, semantic, domain in (
+            ("Warm call, memory on", 0, None),
+            ("The same, with all the lessons in the run's domain", 0, "project0"),
+            ("Warm call, semantic memory on", 1, None),
+        ):
             os.environ["CLAUDE_FLOW_SEMANTIC"] = str(semantic)
             arms = (
-                {"memory_database": bench.bank(10_000, vectors=semantic)},
+                {"memory_database": bench.bank(10_000, vectors=semantic), "memory_domain": domain},
                 {"enable_memory": False},
             )
             samples = [

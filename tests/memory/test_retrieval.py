@@ -170,6 +170,19 @@ def test_recall_in_one_domain_does_not_grow_with_the_number_of_domains(project):
     assert steps(1000) < 1.5 * steps(100)
 
 
+def test_a_large_domain_is_searched_though_others_have_better_matches(bank):
+    bank.initialize()
+    query(
+        bank.path,
+        """WITH RECURSIVE n(i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < 399)
+        INSERT INTO patterns (id, type, pattern_data) SELECT 'row' || i, 'reasoning_memory',
+        json_object('content', 'c', 'domain', iif(i < 200, 'ours', 'theirs'), 'task',
+            iif(i = 7, 'Rotate old logs', iif(i < 200, 'Job ' || i, 'Rotate logs')))
+        FROM n""",
+    )
+    assert [each.id for each in bank.retrieve("Rotate logs", domain="ours")] == ["row7"]
+
+
 def test_a_forgotten_lesson_is_in_no_index(either):
     lesson_id = either.add("Add JWT authentication", "Sign tokens with RS256.")
     assert (either.forget(lesson_id), either.forget(lesson_id)) == (True, False)
