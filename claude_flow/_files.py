@@ -40,9 +40,9 @@ def model_dir() -> Path:
     return cache_dir() / "minilm"
 
 
-def is_writable(path: Path) -> bool:
+def is_writable(path: Path, stat: os.stat_result | None = None) -> bool:
     """A file marked read-only is respected even by root."""
-    return os.access(path, os.W_OK) and bool(path.stat().st_mode & 0o222)
+    return os.access(path, os.W_OK) and bool((stat or path.stat()).st_mode & 0o222)
 
 
 def decode(data: bytes, errors: str = "strict") -> str:

@@ -24,9 +24,6 @@ def measure(bench):
     our_write, their_write = map(mean, zip(*blocks, strict=True))
     bench.compare("Note write, scrubbed", our_write, "kaos", their_write, faster=0.46, chart=True)
 
-    def write_and_find(store, text):
-        store.write(agent, text), store.search("zebra")
-
     def search(work, our_queries, their_queries, **goal):
         pairs = zip(our_queries, their_queries, strict=True)
         samples = [(milliseconds(ours.search, a), milliseconds(theirs.search, b)) for a, b in pairs]
@@ -40,10 +37,3 @@ def measure(bench):
     search("Note search at 10,000, a sentence", sentences, any_word, faster=3)
     two_words = [" ".join(sorted(each, key=len)[-2:]) for each in words]
     search("Note search at 10,000, two words", two_words, two_words)
-
-    # The hard case, in which every note is indexed by itself.
-    our_time, their_time = medians(
-        [milliseconds(write_and_find, store, text) for store in (ours, theirs)]
-        for text in sentences
-    )
-    bench.compare("Note write, then a search", our_time, "kaos", their_time)

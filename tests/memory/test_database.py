@@ -65,6 +65,30 @@ os.write(parent_out, b"."), os.wait()
     assert notes.stats()["total"] == 3
 
 
+@pytest.mark.slow
+def test_a_forked_child_does_not_keep_the_lock_of_a_parent_that_was_killed(notes, monkeypatch):
+    script = """
+import os, sys
+from claude_flow import MemoryStore
+with MemoryStore()._database.exclusive():
+    if os.fork() == 0:
+        print(flush=True), sys.stdin.read()
+    os._exit(0)
+"""
+    monkeypatch.setattr("claude_flow.memory.sqlite.database.WAIT_SECONDS", 2)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as parent:
+        parent.stdout.readline(), parent.wait()
+        assert notes.write("a", "Note") == 1
+
+
+def test_the_database_may_be_a_link_to_a_folder_that_is_yet_to_exist(project):
+    (project / "link.db").symlink_to(project / "later/real.db")
+    with MemoryStore("link.db") as notes:
+        notes.write("a", "Note")
+    assert query(project / "later/real.db", "SELECT content FROM memory") == [("Note",)]
+
+
 def test_the_lock_is_held_through_commit_where_checkpoints_run(bank):
     bank.initialize()
     held = []

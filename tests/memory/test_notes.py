@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from claude_flow import MemoryStore, ReasoningBank, export_memory
+from claude_flow import MemoryStore, ReasoningBank
 from claude_flow.memory.search.text import words
 from tests.support import query, stored_bytes
 
@@ -25,26 +25,10 @@ def test_write_read_list_and_delete(notes):
     assert notes.search("Two") == query(notes.path, "SELECT 1 FROM memory_fts('two')") == []
 
 
-@pytest.mark.parametrize("written", [1, 75])
-def test_notes_that_wait_for_the_index_are_found_exported_and_erased(notes, project, written):
-    def write():
-        for number in range(written):
-            notes.write("a", f"The walrus{number} naps")
-
-    write()
-    with MemoryStore() as other:
-        assert len(other.search("naps", limit=100)) == written
-    write()
-    assert export_memory(project / "notes.jsonl")["notes"] == 2 * written
-    write()
-    assert ReasoningBank().erase("walrus", force=True).notes == 3 * written
-    assert b"walrus" not in stored_bytes(notes.path)
-
-
-def test_few_notes_are_left_for_the_next_read_to_index(notes):
-    for _ in range(300):
-        notes.write("a", "Note")
-    assert query(notes.path, "SELECT count(*) FROM memory_fts")[0][0] >= 250
+def test_a_note_can_be_found_at_once_by_a_reader_that_may_not_write(notes):
+    notes.write("a", "The walrus naps")
+    with closing(sqlite3.connect(f"file:{notes.path}?mode=ro", uri=True)) as connection:
+        assert contents(MemoryStore(connection).search("walrus")) == ["The walrus naps"]
 
 
 def test_newest_first_is_exact_within_a_millisecond(notes):

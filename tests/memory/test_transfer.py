@@ -173,3 +173,10 @@ def test_a_mistyped_domain_does_not_empty_an_earlier_export(exported):
     with pytest.raises(InvalidInputError, match="Nothing matches"):
         export_memory(exported, domain="apl")
     assert exported.read_bytes() == before
+
+
+def test_another_programs_negative_count_does_not_spoil_the_export(bank):
+    bank.add("Task", "Advice")
+    query(bank.path, "UPDATE patterns SET usage_count = -1")
+    export_memory("export.jsonl")
+    assert import_memory("export.jsonl", "other.db")["lessons"] == 1

@@ -7,7 +7,7 @@ import re
 _PLAIN_WORD = re.compile(r"([^\W\d_]+(?:['’-][^\W\d_]+)*)[.,;:!?]*")
 _CONTRACTION = re.compile(r"(?:can|won|(\w+)n)'t|cannot")
 _FILLER = frozenset({"an", "the", "please"})
-_CHANGED = _FILLER | {"cannot"}
+_REWRITTEN = _FILLER | {"cannot"}  # The words that `tokens` drops or splits.
 
 sorted_json = json.JSONEncoder(sort_keys=True).encode
 """A value as the text that its digest is made from."""
@@ -21,7 +21,7 @@ def tokens(words: str) -> list[str]:
     """Plain words lose their case and punctuation. Anything else may be code, and is kept as is."""
     found: list[str] = []
     for chunk in words.split():
-        if chunk.isalpha() and chunk.isascii() and (word := chunk.lower()) not in _CHANGED:
+        if chunk.isalpha() and chunk.isascii() and (word := chunk.lower()) not in _REWRITTEN:
             found.append(word)  # Most words, and the patterns would give the same.
         elif not (plain := _PLAIN_WORD.fullmatch(chunk)):
             found.append(chunk[:-1] if chunk[-1] in ".," and chunk[-2:-1].isalnum() else chunk)

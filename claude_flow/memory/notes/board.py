@@ -75,8 +75,8 @@ class MemoryStore(InDatabase):
         scrubbing = self._scrubbing if scrub is None else scrub
         note = checked_note(agent_id, content, type, key, metadata, domain, scrubbing=scrubbing)
         warn_if_masked("content", content, note["content"])
-        with self._database.append(NOTES) as sql:
-            return note_store.save(sql, note)
+        with self._database.write(NOTES) as sql:
+            return note_store.add(sql, note)
 
     def search(
         self,

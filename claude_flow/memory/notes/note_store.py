@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from claude_flow.memory.notes.note import MemoryEntry
-from claude_flow.memory.notes.tables import NEW_UID, NOW, index_name, is_kaos, table
+from claude_flow.memory.notes.tables import NEW_UID, NOW, follow_new, index_name, is_kaos, table
 from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.versions import ledger
 
@@ -15,6 +15,7 @@ RUN_KEY_PREFIX = "claude-flow:"
 
 _FIELDS = tuple(MemoryEntry.model_fields)
 _COLUMNS = ", ".join(f"m.{name}" for name in _FIELDS)
+_STORED = "agent_id, type, key, content, metadata, domain, verbatim, created_at, uid, written_at"
 _NEWEST_FIRST = "ORDER BY m.created_at DESC, m.memory_id DESC"
 _WRITTEN = "coalesce(m.written_at, m.created_at)"
 
@@ -46,27 +47,35 @@ class Filter:
         return [value for values in self.columns.values() for value in values]
 
 
-def save(sql: Sql, note: dict[str, Any]) -> int:
-    """Returns its id. It takes the place of any note with its `uid`."""
-    if is_kaos(sql):  # There, a note's agent has to be on record.
-        statement = "INSERT OR IGNORE INTO agents (agent_id, name, status) VALUES (?1, ?1, ?2)"
-        sql(statement, note["agent_id"], "completed")
-    last_under_the_key = (
-        f"coalesce((SELECT max({_WRITTEN}) FROM {table(sql)} m WHERE key = ?3), '')"
-    )
-    cursor = sql(
-        f"""INSERT INTO {table(sql)}
-            (agent_id, type, key, content, metadata, domain, verbatim, created_at, uid, written_at)
-        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, coalesce(?8, {NOW}), coalesce(?9, {NEW_UID}),
-            coalesce(?10, ?8, max({NOW}, {last_under_the_key})))
+def add(sql: Sql, note: dict[str, Any]) -> int:
+    """Store a new note, and return its id."""
+    last_under_the_key = f"SELECT max({_WRITTEN}) FROM {table(sql)} m WHERE key = ?3"
+    statement = f"""INSERT OR FAIL INTO {table(sql)} ({_STORED}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7,
+        {NOW}, {NEW_UID}, max({NOW}, coalesce(({last_under_the_key}), '')))"""
+    follow_new(sql, memory_id := sql(statement, *_row(sql, note)).lastrowid or 0)
+    return memory_id
+
+
+def save(sql: Sql, note: dict[str, Any]) -> None:
+    """Store a note from another copy, in the place of any with its `uid`."""
+    sql(
+        f"""INSERT INTO {table(sql)} ({_STORED})
+        VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, coalesce(?10, ?8))
         ON CONFLICT (uid) DO UPDATE SET
             agent_id = ?1, type = ?2, key = ?3, content = ?4, metadata = ?5, domain = ?6,
             verbatim = ?7""",
-        *(note[name] for name in ("agent_id", "type", "key", "content")),
-        json.dumps(note["metadata"], ensure_ascii=False),
-        *(note.get(name) for name in ("domain", "verbatim", "created_at", "uid", "written_at")),
+        *_row(sql, note),
+        *(note[name] for name in ("created_at", "uid", "written_at")),
     )
-    return (note.get("uid") and id_of(sql, note["uid"])) or cursor.lastrowid or 0
+
+
+def _row(sql: Sql, note: dict[str, Any]) -> tuple[object, ...]:
+    """The first seven of the stored columns. In KAOS's file, it also puts the agent on record."""
+    if is_kaos(sql):
+        statement = "INSERT OR IGNORE INTO agents (agent_id, name, status) VALUES (?1, ?1, ?2)"
+        sql(statement, note["agent_id"], "completed")
+    said = note["agent_id"], note["type"], note["key"], note["content"]
+    return *said, json.dumps(note["metadata"], ensure_ascii=False), note["domain"], note["verbatim"]
 
 
 def id_of(sql: Sql, uid: str) -> int | None:

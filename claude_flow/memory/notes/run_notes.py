@@ -27,4 +27,4 @@ def leave(sql: Sql, run: Run, lesson_id: str) -> None:
     about = {"agent_id": run.agent, "key": key, "domain": run.domain, "verbatim": run.verbatim}
     for content, (type, more) in notes.items():
         metadata = {"task_id": given_id(run.task_id)} | more
-        note_store.save(sql, about | {"type": type, "content": content, "metadata": metadata})
+        note_store.add(sql, about | {"type": type, "content": content, "metadata": metadata})

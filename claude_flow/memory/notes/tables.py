@@ -16,7 +16,7 @@ NOW = "strftime('%Y-%m-%dT%H:%M:%f', 'now')"
 NEW_UID = "printf('%08x', strftime('%s', 'now')) || lower(hex(randomblob(10)))"
 OWN_INDEX, INDEX_BESIDE_KAOS = "memory_fts", "cf_notes_fts"
 
-_SAID = "agent_id, type, key, content, metadata, domain"
+_VERSIONED = "created_at, domain, agent_id, type, key, content, metadata"
 
 
 _layouts = WeakKeyDictionary[Sql, str | None]()
@@ -37,47 +37,62 @@ def table(sql: Sql) -> str:
 
 
 def _layout(sql: Sql) -> str | None:
-    """What the first migration found in the file. Nearly every statement asks."""
+    """What the first migration found in the file. It is read once in a transaction."""
     if sql not in _layouts:
-        marks = "SELECT key FROM cf_meta WHERE key IN ('notes_in_kaos', 'notes_apart')"
+        marks = "SELECT key FROM cf_meta WHERE +key = 'notes_in_kaos' OR +key = 'notes_apart'"
         _layouts[sql] = sql.value(marks)
     return _layouts[sql]
 
 
+def follow_new(sql: Sql, memory_id: int) -> None:
+    """Follow a note that we have just added. It has no earlier version to look up."""
+    statement = f"SELECT uid, key, content, {_VERSIONED} FROM {table(sql)} WHERE memory_id = ?"
+    uid, key, content, *versioned = sql(statement, memory_id).fetchone()
+    _index(sql, memory_id, content, key or "")
+    ledger.begin(sql, "note", uid, _sighting(*versioned))
+    sql(
+        """DELETE FROM cf_changes
+        WHERE (source = 'notes' AND id = ?) OR (source = 'note_versions' AND id = ?)""",
+        *(memory_id, uid),
+    )
+
+
 def _reindex(sql: Sql, memory_id: int) -> None:
-    index = index_name(sql)
-    sql(f"DELETE FROM {index} WHERE rowid = ?", memory_id)
+    sql(f"DELETE FROM {index_name(sql)} WHERE rowid = ?", memory_id)
     statement = (
         f"SELECT content, key, uid, agent_id, created_at FROM {table(sql)} WHERE memory_id = ?"
     )
     if not (row := sql(statement, memory_id).fetchone()):
         return
-    content, key, uid = str(row[0]), str(row[1] or ""), row[2]
+    _index(sql, memory_id, str(row[0]), str(row[1] or ""))
+    if row[2] is None:  # KAOS wrote it. Copies of the file all give it the same uid.
+        uid = digest(repr((memory_id, *row[3:])))
+        sql(f"UPDATE {table(sql)} SET uid = ? WHERE memory_id = ?", uid, memory_id)
+
+
+def _index(sql: Sql, memory_id: int, content: str, key: str) -> None:
     both = f"{content} {key}"
+    # In a file of ours that KAOS has opened, its trigger has put the text there unsplit.
     sql(
-        f"INSERT INTO {index} (rowid, memory_id, content, key, parts) VALUES (?1, ?1, ?, ?, ?)",
+        f"""REPLACE INTO {index_name(sql)} (rowid, memory_id, content, key, parts)
+        VALUES (?1, ?1, ?, ?, ?)""",
         memory_id,
         " ".join(text.words(content)),
         " ".join(text.words(key)),
         " ".join(text.parts(both) + text.characters(both)),
     )
-    if uid is None:  # KAOS wrote it. Copies of the file all give it the same one.
-        uid = digest(repr((memory_id, *row[3:])))
-        sql(f"UPDATE {table(sql)} SET uid = ? WHERE memory_id = ?", uid, memory_id)
 
 
 def _follow_version(sql: Sql, uid: str | None) -> None:
-    if uid is None:
-        return
-    sighting = None
-    if row := sql(f"SELECT {_SAID}, created_at FROM {table(sql)} WHERE uid = ?", uid).fetchone():
-        *said, domain, created_at = row
-        written, scope = (
-            milliseconds(str(created_at)),
-            ledger.scope_of("note", folded(domain and str(domain))),
-        )
-        sighting = ledger.Sighting(0, "", digest(repr((said, domain))), written, scope)
-    ledger.record(sql, "note", uid, sighting)
+    if uid is not None:
+        row = sql(f"SELECT {_VERSIONED} FROM {table(sql)} WHERE uid = ?", uid).fetchone()
+        ledger.record(sql, "note", uid, _sighting(*row) if row else None)
+
+
+def _sighting(created_at: object, domain: object, *said: object) -> ledger.Sighting:
+    scope = ledger.scope_of("note", folded(str(domain or "")))
+    body = digest(repr((list(said), domain)))
+    return ledger.Sighting(0, "", body, milliseconds(str(created_at)), scope)
 
 
 NOTES = Schema(

@@ -17,8 +17,8 @@ Row = tuple[dict[str, Any], dict[str, Any]]
 """Its JSON, and its other columns by name."""
 
 _COLUMNS = "p.pattern_data, p.confidence, p.id, p.usage_count, p.created_at, p.last_used"
-# A statement that may have to be undone half-way, such as an upsert or a REPLACE, makes FTS5 write
-# out what it holds in memory. In a bulk job that would be a new segment for every record.
+# Before any statement that it might have to undo half-way, SQLite has FTS5 write out a segment: in
+# a bulk job, one for each record. REPLACE and DO UPDATE are such statements, and OR FAIL is not.
 _INSERT = """INSERT OR FAIL INTO patterns
     (id, pattern_data, confidence, usage_count, created_at, last_used, type)
     VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO NOTHING"""
@@ -43,7 +43,7 @@ def row_of(cells: Sequence[Any]) -> Row:
     columns = {
         "id": str(id),
         "confidence": min(max(confidence, 0), 1) if isinstance(confidence, int | float) else 0.5,
-        "usage_count": usage_count if isinstance(usage_count, int) else 0,
+        "usage_count": max(usage_count, 0) if isinstance(usage_count, int) else 0,
         "created_at": str(created_at),
         "last_used": str(last_used) if last_used else None,
     }

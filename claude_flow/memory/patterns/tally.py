@@ -133,7 +133,7 @@ def record(sql: Sql, lesson: Record, data: dict[str, Any]) -> None:
 
 
 def record_arrival(sql: Sql, lesson: Record, data: dict[str, Any], entry: Entry) -> None:
-    """The same for a lesson from another copy, which has been given its entry's counts."""
+    """Store the entry of a lesson from another copy, once `show` has given that its counts."""
     ledger.observe(entry, lesson.id, sighting(lesson, data))
     _log_count(sql, entry, lesson, counts_of(lesson))
     ledger.put(sql, entry)

@@ -78,7 +78,8 @@ def all_in(sql: Sql, scope: Scope) -> list[Candidate]:
 
 def matching(sql: Sql, scope: Scope, expression: str, limit: int) -> list[Candidate]:
     """Those that BM25 ranks highest, the newest first among equals."""
-    # Scoring is nine tenths of the work, so the scope is tested first. The limit keeps the order.
+    # Scoring is nine tenths of the work, so the scope is tested first.
+    # Without `LIMIT -1`, SQLite may drop a subquery's order.
     ranked = f"""SELECT l.doc FROM cf_lessons_fts CROSS JOIN cf_lessons l
         WHERE cf_lessons_fts MATCH ?4 AND l.doc = +cf_lessons_fts.rowid
         AND {_unindexed(scope.indexed)}

@@ -1,6 +1,6 @@
 """Removing secrets and personal data from text, in time linear in its length.
 
-Patterns are kept as strings, so that `re` compiles each one when it is first needed.
+The rules' patterns are kept as strings, so that `re` compiles each one when it is first needed.
 """
 
 import re

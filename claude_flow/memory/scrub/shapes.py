@@ -49,6 +49,7 @@ _RULES = (
     Rule("SECRET", "hooks.slack", r"(?P<keep>hooks\.slack\.com/[a-z]{1,12}/)[\w/-]{16,}+"),
     Rule(
         "API_KEY",
+        # Each prefix of the pattern, found from its rarest character.
         r"-(?<=k-)|-(?<=xox.-|xapp-|lpat-)|_(?<=k_)|_(?<=gh._|hub_|npm_)|_(?<=hf_)|AIza|A[KS]IA",
         _EDGE
         + r"""(?: sk-(?:ant|proj|or|svcacct|admin|None)-[\w-]{8,}+ | sk-[A-Za-z0-9]{20,}+[\w-]*+

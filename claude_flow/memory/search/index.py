@@ -62,7 +62,7 @@ class Overlap(NamedTuple):
 
 
 class SearchIndex:
-    """Counts are cached until a twentieth of the table is new."""
+    """Counts are cached until a hundredth of the table is new."""
 
     def __init__(self, database: Database, table: str) -> None:
         self._database = database
@@ -129,7 +129,7 @@ class SearchIndex:
     def _expire(self, sql: Sql) -> None:
         newest = sql.value(f"SELECT max(id) FROM {self._table}_docsize") or 0
         epoch, counted = self._counted_at
-        fresh = epoch == self._database.epoch and abs(newest - counted) < self._rows // 20
+        fresh = epoch == self._database.epoch and abs(newest - counted) < self._rows // 100
         if not fresh or len(self._weights) > _MOST_CACHED_WEIGHTS:
             self._counted_at = self._database.epoch, newest
             self._rows = sql.value(f"SELECT count(*) FROM {self._table}_docsize")

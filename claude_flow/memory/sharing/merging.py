@@ -81,7 +81,7 @@ def entry_for(sql: Sql, kind: RecordKind, record_id: str) -> Entry:
 def merge_lesson(
     sql: Sql, line: LessonLine, lesson: AnyRecord, entry: Entry, source: Source
 ) -> Outcome | None:
-    """For a caller that has read the line's lesson, and its entry here."""
+    """`merge`, for a caller that already has the line's `lesson` and its ledger `entry` here."""
     version = stated = version_of(line)
     wins = _outranks(version, entry)
     known = get_record(sql, line.id) if entry.id else None
@@ -227,7 +227,7 @@ def _arrive(entry: Entry, version: Version, record_id: str, source: Source) -> O
 
 
 def _renew(entry: Entry, source: Source, *, says_it_all: bool) -> None:
-    """Make the entry a new change, which its server is spared if it has all of it."""
+    """Ready the entry to be stored as a new change. A server that has all of it is spared it."""
     is_all_there = says_it_all or entry.origin == source.server
     entry.seq, entry.origin = None, source.server if is_all_there else None
 

@@ -17,6 +17,7 @@ WAIT_SECONDS = 30
 """How long a writer waits for its turn."""
 
 _CACHE_KB = 32_000  # At most. It holds the indexes of 100,000 lessons.
+_LOG_PAGES = 4000  # 16 MB. A write changes a dozen pages, and each checkpoint waits for the disk.
 _OLDEST_SQLITE = (3, 32)
 # These releases, which include Ubuntu 24.04's, take `?1` for a named place and warn of it.
 _WARNS_OF_NUMBERED_PLACES = (3, 12) <= sys.version_info < (3, 12, 4)
@@ -106,7 +107,8 @@ def connect(path: Path | str) -> sqlite3.Connection:
     if path != ":memory:":
         _opened_by[connection] = os.getpid()
     connection.executescript(
-        f"PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL; PRAGMA cache_size = -{_CACHE_KB}"
+        f"""PRAGMA foreign_keys = ON; PRAGMA synchronous = NORMAL;
+        PRAGMA cache_size = -{_CACHE_KB}; PRAGMA wal_autocheckpoint = {_LOG_PAGES}"""
     )
     return connection
 

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
+from functools import cache, partial
 from pathlib import Path
 from typing import Self
 
@@ -21,7 +22,7 @@ from claude_flow.memory.sqlite.connection import (
     transaction,
 )
 from claude_flow.memory.sqlite.failures import damage, explained
-from claude_flow.memory.sqlite.schema import Schema, has_a_batch_waiting
+from claude_flow.memory.sqlite.schema import Schema
 
 TURN_SECONDS = 3.0
 """How long a bulk job writes before it lets others in. The JS tools wait for 5 seconds."""
@@ -41,6 +42,8 @@ class Database:
         self._unclaimed_inode: int | None = None
         self._is_copy = self._has_checked_folder = False
         self._schema_version = 0
+        self._migrated: set[str] = set()
+        """The schemas that a write on this connection has found or made current."""
         self.epoch = 0
         """Changes when the file is replaced, restored or rebuilt, so that caches start again."""
         if isinstance(source, sqlite3.Connection):
@@ -50,7 +53,7 @@ class Database:
             self._connection, self.path = connect(":memory:"), source
         else:
             self.path = source.absolute()
-        self._lock_file = side_files.beside(self.path, "-lock")
+        self._lock_file = cache(partial(side_files.lock_file, self.path))
         self._locked_by: int | None = None
 
     def close(self) -> None:
@@ -94,16 +97,6 @@ class Database:
             self._open_to_write()
             with self._caught_up(schemas) as sql:
                 yield sql
-
-    @contextmanager
-    def append(self, schema: Schema) -> Iterator[Sql]:
-        """A write of new rows that reads no index. They are indexed in a batch, or by a read."""
-        with self._mutex, self._explained():
-            self._open_to_write()
-            with self._transaction([schema]) as sql:
-                yield sql
-                if has_a_batch_waiting(sql):
-                    schema.catch_up(sql, time.monotonic() + TURN_SECONDS)
 
     def in_turns(self, job: Callable[[Sql], Iterator[object]], *schemas: Schema) -> None:
         """Run a bulk job, committing now and then where it yields, so that others can write."""
@@ -159,8 +152,9 @@ class Database:
 
     @contextmanager
     def _transaction(self, schemas: Sequence[Schema]) -> Iterator[Sql]:
+        names = {schema.name for schema in schemas}
         with no_fork():
-            outdated = self._try_migrating(schemas)
+            outdated = not names <= self._migrated and self._try_migrating(schemas)
         nested = bool(self._connection and self._connection.in_transaction)
         with nullcontext() if nested or self._is_copy else self._lock(), no_fork():
             sql = Sql(self._open())  # Again, since the file may have been replaced during the wait.
@@ -175,6 +169,7 @@ class Database:
                     if schema.is_outdated(sql):
                         schema.migrate(sql)
                 yield sql
+            self._migrated |= names
 
     def _try_migrating(self, schemas: Sequence[Schema]) -> bool:
         """Whether any is outdated. A file that cannot be migrated raises, and is left as it was."""
@@ -196,7 +191,7 @@ class Database:
         if str(self.path) == ":memory:" or self._locked_by == os.getpid():
             yield
             return
-        with side_files.locked(self._lock_file, WAIT_SECONDS):
+        with side_files.locked(self._lock_file(), WAIT_SECONDS):
             self._locked_by = os.getpid()
             try:
                 yield
@@ -205,7 +200,9 @@ class Database:
 
     def _open_to_write(self) -> None:
         self._create()
-        if not (self._fixed or is_writable(self.path)):
+        with no_fork():
+            self._open()
+        if self._is_copy:
             raise StoreError(f"The memory database {self.path} is read-only.")
 
     def _create(self) -> None:
@@ -226,7 +223,7 @@ class Database:
             stat = self.path.stat()
         except FileNotFoundError:
             stat = None
-        writable = is_writable(self.path)
+        writable = bool(stat and is_writable(self.path, stat))
         identity = os.getpid(), stat and (stat.st_ino, writable or stat.st_mtime_ns)
         if self._connection is None or identity != self._opened_as:
             self.close()
@@ -238,6 +235,7 @@ class Database:
             self._opened_as, self._is_copy = identity, not writable
             self._unclaimed_inode = stat.st_ino if stat and writable else None
             self.epoch += 1
+            self._migrated.clear()
         return self._connection
 
     def _copy(self, *, exists: bool) -> sqlite3.Connection:

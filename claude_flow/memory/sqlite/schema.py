@@ -10,7 +10,6 @@ from typing import Any
 from claude_flow.memory.sqlite.connection import Sql
 
 _CHANGES_AT_ONCE = 500
-_BATCH = 100  # So few that the read which finds them waiting is hardly slower.
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Schema:
     """Other programs write these tables, and cannot run Python.
 
     So triggers only log what changed in `cf_changes`, and we catch up before the next read and at
-    the end of a write. A migration leaves its indexing there too.
+    the end of every write. A migration leaves its indexing there too.
     """
 
     name: str
@@ -79,10 +78,6 @@ class Schema:
             return None
         statement = "SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1"
         return next((each for each in self.followers if sql.value(statement, each)), None)
-
-
-def has_a_batch_waiting(sql: Sql) -> bool:
-    return bool(sql.value("SELECT 1 FROM cf_changes LIMIT 1 OFFSET ?", _BATCH))
 
 
 def get_meta(sql: Sql, name: str) -> int:

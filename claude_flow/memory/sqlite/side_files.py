@@ -14,9 +14,12 @@ from pathlib import Path
 
 from filelock import lock_descriptor, unlock_descriptor
 
+from claude_flow._fork import no_fork
+
 LOG_SUFFIXES = ("-wal", "-shm")
 _LOCK_POLL_SECONDS = 0.002
 _LOCK_FLAGS = os.O_RDWR | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
+_descriptors: set[int] = set()
 log = logging.getLogger("claude_flow")
 
 
@@ -24,10 +27,18 @@ def beside(database: Path, suffix: str) -> Path:
     return Path(f"{database.resolve()}{suffix}")
 
 
+def lock_file(database: Path) -> Path:
+    """Its folder is made, since the database may be a link to a file that is yet to exist."""
+    (file := beside(database, "-lock")).parent.mkdir(parents=True, exist_ok=True)
+    return file
+
+
 @contextmanager
-def locked(lock_file: Path, seconds: float) -> Iterator[None]:
-    """Raises `TimeoutError` if no turn comes. A `FileLock` would cost a third of a small write."""
-    descriptor, until = os.open(lock_file, _LOCK_FLAGS, 0o600), time.monotonic() + seconds
+def locked(file: Path, seconds: float) -> Iterator[None]:
+    """Raises `TimeoutError` if no turn comes. A `FileLock` would cost as much as a small write."""
+    until = time.monotonic() + seconds
+    with no_fork():
+        _descriptors.add(descriptor := os.open(file, _LOCK_FLAGS, 0o600))
     try:
         while not lock_descriptor(descriptor, blocking=False):
             if time.monotonic() > until:
@@ -36,9 +47,21 @@ def locked(lock_file: Path, seconds: float) -> Iterator[None]:
         try:
             yield
         finally:
-            unlock_descriptor(descriptor)  # Closing is not enough if a forked child has a copy.
+            unlock_descriptor(descriptor)
     finally:
-        os.close(descriptor)
+        with no_fork():
+            _descriptors.discard(descriptor)
+            os.close(descriptor)
+
+
+def _close_inherited() -> None:
+    """Or a forked child would hold the lock for as long as it lived, if its parent was killed."""
+    while _descriptors:
+        os.close(_descriptors.pop())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_close_inherited)
 
 
 def prepare_folder(database: Path) -> None:

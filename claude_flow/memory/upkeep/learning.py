@@ -47,7 +47,7 @@ def learn(sql: Sql, index: SearchIndex, run: Run) -> Learned:
             run_notes.leave(sql, run, lesson.id)
     _close(sql, run, learned, is_new_run=True)
     if lesson and lesson.id in learned.new:
-        copies.make_room(sql, index, lesson, run.used)
+        copies.make_room(sql, index, lesson)
     return learned
 
 

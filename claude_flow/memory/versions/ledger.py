@@ -82,7 +82,17 @@ def since(sql: Sql, seq: int, limit: int) -> list[Entry]:
 
 def put(sql: Sql, entry: Entry) -> None:
     """Store the entry in its place, or as the latest change if it has none."""
-    sql("DELETE FROM cf_ledger WHERE key = ?", entry.key)  # A REPLACE would flush FTS5's index.
+    sql("DELETE FROM cf_ledger WHERE key = ?", entry.key)  # Not REPLACE: see `patterns/store.py`.
+    _insert(sql, entry)
+
+
+def begin(sql: Sql, kind: RecordKind, record_id: str, now: Sighting) -> None:
+    """Note a record whose id has never been used."""
+    observe(entry := Entry(key_of(kind, record_id), kind), record_id, now)
+    _insert(sql, entry)
+
+
+def _insert(sql: Sql, entry: Entry) -> None:
     entry.seq = sql(
         f"INSERT INTO cf_ledger ({_COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *(entry.key, entry.kind, entry.id, str(entry.version), entry.seen, entry.scope),

@@ -18,7 +18,7 @@ from claude_flow.memory.tables import LESSONS
 from claude_flow.settings.manager import database_at
 
 MAX_LINE_CHARACTERS = 32 * 2**20
-_PAGE_CHARACTERS = 16_000
+_PAGE_CHARACTERS = 16_000  # Lines are quicker to pickle together, until they wake the collector.
 
 
 def import_memory(
@@ -31,14 +31,14 @@ def import_memory(
         database: Where to add it. By default the one that runs use.
         scrub: Whether to replace secrets and personal data on the way in.
     """
-    store, admission, total = Database(database_at(database)), Admission(), 0
+    store, admission, pages = Database(database_at(database)), Admission(), 0
     try:
         with TemporaryFile() as checked:  # So that memory use does not grow with the export.
             for page in _pages(Path(file), scrub):
                 pickle.dump(page, checked)
-                total += 1
+                pages += 1
             checked.seek(0)
-            arrivals = (each for _ in range(total) for each in pickle.load(checked))
+            arrivals = (each for _ in range(pages) for each in pickle.load(checked))
             store.in_turns(lambda sql: admission.take(sql, arrivals), LESSONS, NOTES)
     except OSError as error:
         raise StoreError(f"Cannot use the temporary folder: {error.strerror}.") from error
