@@ -153,8 +153,7 @@ class Database:
     @contextmanager
     def _transaction(self, schemas: Sequence[Schema]) -> Iterator[Sql]:
         names = {schema.name for schema in schemas}
-        with no_fork():
-            outdated = not names <= self._migrated and self._try_migrating(schemas)
+        outdated = not names <= self._migrated and self._try_migrating(schemas)
         nested = bool(self._connection and self._connection.in_transaction)
         with nullcontext() if nested or self._is_copy else self._lock(), no_fork():
             sql = Sql(self._open())  # Again, since the file may have been replaced during the wait.
@@ -173,12 +172,13 @@ class Database:
 
     def _try_migrating(self, schemas: Sequence[Schema]) -> bool:
         """Whether any is outdated. A file that cannot be migrated raises, and is left as it was."""
-        sql = Sql(self._open())
-        outdated = [schema for schema in schemas if schema.is_outdated(sql)]
-        if outdated and sql.value("SELECT 1 FROM sqlite_master"):
-            with transaction(sql, commit=False):
-                for schema in outdated:
-                    schema.migrate(sql)
+        with no_fork():
+            sql = Sql(self._open())
+            outdated = [schema for schema in schemas if schema.is_outdated(sql)]
+            if outdated and sql.value("SELECT 1 FROM sqlite_master"):
+                with transaction(sql, commit=False):
+                    for schema in outdated:
+                        schema.migrate(sql)
         return bool(outdated)
 
     @contextmanager
