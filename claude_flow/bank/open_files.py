@@ -3,6 +3,7 @@
 So an executor made for one request finds the connection and the search caches ready.
 """
 
+import atexit
 from pathlib import Path
 
 from claude_flow._fork import Mutex
@@ -27,7 +28,8 @@ def shared_bank(path: Path, *, scrub: bool, semantic: bool | None) -> ReasoningB
     return bank
 
 
+@atexit.register
 def close_shared() -> None:
-    """Each file closes as soon as no run is using it."""
+    """Each file closes as soon as no run is using it. Closing moves its log into it."""
     with _mutex:
         _open.clear()

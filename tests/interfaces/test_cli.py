@@ -185,3 +185,11 @@ def test_markup_and_escape_codes_are_shown_as_text(shell, bank, notes):
 def test_errors_name_their_cause(cli, line, code, message):
     done = cli(*shlex.split(line), code=code)
     assert (done.stdout, message in done.stderr) == ("", True), done.stderr
+
+
+def test_a_command_collects_garbage_and_closes_its_database(model, cli, project):
+    started = "import gc, claude_flow.__main__; assert gc.isenabled()"
+    subprocess.run([sys.executable, "-c", started], check=True)
+    cli("agent", "run", "coder", "Hello", "--enable-memory")
+    left = {each.name for each in project.glob(".swarm/memory.db*")}
+    assert left == {"memory.db", "memory.db-lock"}
