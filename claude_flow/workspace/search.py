@@ -13,6 +13,7 @@ from claude_flow.workspace.view import Hidden, View
 
 _MOST_MATCHES, _MOST_SKIPPED, _LONGEST_LINE = 100, 20, 200
 _SECONDS_FOR_A_FILE = 5
+_PUNCTUATION = re.compile(r"(?!_)[ -/:-@\[-`{-~]")
 _MARKED, _NOT_ASCII = r"\A(?:\xff\xfe|\xfe\xff|\xef\xbb\xbf)", r"[\x80-\xff]"
 # The parts of a pattern that do not count the bytes of a character, or ask about its case.
 _WIDENABLE = re.compile(
@@ -25,7 +26,7 @@ _WIDER = {rf"\{c}{n}": rf"[\{c}\x80-\xff]{n}" for c in "wsd" for n in "*+"} | {r
 def search(view: View, query: str, folder: str, *, is_regex: bool) -> str:
     if not query or "\n" in query:
         raise ToolError("The query must be one line of text.")
-    source = query if is_regex else "(?i)" + re.sub(r"([ -/:-@\[-`{-~])", r"\\\1", query)
+    source = query if is_regex else "(?i)" + _PUNCTUATION.sub(r"\\\g<0>", query)
     try:
         pattern = regex.compile(source, regex.MULTILINE)
     except regex.error as error:

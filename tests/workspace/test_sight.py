@@ -129,6 +129,7 @@ def test_a_search_finds_a_file_or_names_it_as_skipped(work, repo):
     [
         (r"^def \w+\(.*:$", True, "calc.py:1: def add(a, b):\ncrlf.py:2: def é():\ntest_calc.py:4"),
         ("(A, B)", False, "calc.py:1: def add(a, b):"),
+        ("TEST_ADD(", False, "test_calc.py:4"),
         ("-e a.b", False, "Nothing matches."),
         ("(", True, "The query is not a valid regular expression"),
     ],
