@@ -15,12 +15,14 @@ _MOST_MATCHES, _MOST_SKIPPED, _LONGEST_LINE = 100, 20, 200
 _SECONDS_FOR_A_FILE = 5
 _PUNCTUATION = re.compile(r"(?!_)[ -/:-@\[-`{-~]")
 _MARKED, _NOT_ASCII = r"\A(?:\xff\xfe|\xfe\xff|\xef\xbb\xbf)", r"[\x80-\xff]"
-# The parts of a pattern that do not count the bytes of a character, or ask about its case.
+_REPEATED = re.compile(r"(\\[wsdWSD]|\.)([*+]|\{\d+(?:,\d*)?\})(?!\+)", re.ASCII)
+# The parts of a pattern that can be made to match bytes. None asks about a character's case.
 _WIDENABLE = re.compile(
-    r"""(?xa) (?:\\[wsdWSD]|\.)[*+](?!\+) | \\b(?![*+?{]) | \\\W | \[[\w -]+\]
-    | \A\(\?i\) | \(\?: | \((?![?*]) | [\x00-\x7f](?<![\\.(\[])"""
+    _REPEATED.pattern
+    + r""" | \\b(?![*+?{]) | \\\W | \[[\w -]+\]
+    | \A\(\?i\) | \(\?: | \((?![?*]) | [\x00-\x7f](?<![\\.(\[])""",
+    re.VERBOSE | re.ASCII,
 )
-_WIDER = {rf"\{c}{n}": rf"[\{c}\x80-\xff]{n}" for c in "wsd" for n in "*+"} | {r"\b": ""}
 
 
 def search(view: View, query: str, folder: str, *, is_regex: bool) -> str:
@@ -47,10 +49,19 @@ def search(view: View, query: str, folder: str, *, is_regex: bool) -> str:
 
 def _for_git(source: str) -> list[str]:
     """Patterns over bytes, of which every file that `source` matches as text will match one."""
-    parts = _WIDENABLE.findall(source)
+    parts = [found[0] for found in _WIDENABLE.finditer(source)]
     if "".join(parts) != source or not source.isascii():
         return [f"(*ANYCRLF){source}", _NOT_ASCII]
-    return ["(*ANYCRLF)" + "".join(_WIDER.get(each, each) for each in parts), _MARKED]
+    return ["(*ANYCRLF)" + "".join(map(_wider, parts)), _MARKED]
+
+
+def _wider(part: str) -> str:
+    """A character may take several bytes, so a count of characters is only a least count."""
+    if not (repeated := _REPEATED.fullmatch(part)):
+        return "" if part == r"\b" else part
+    kind, count = repeated.groups()
+    as_bytes = rf"[{kind}\x80-\xff]" if kind.islower() else kind
+    return as_bytes + re.sub(r"(,\d*)?\}", ",}", count)
 
 
 def _in_file(

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -209,7 +210,11 @@ def test_a_regex_finds_text_beyond_ascii_as_it_would_without_git(work, repo):
         r"(?i)NA[^a]VE": "c",
         r"caf\S+_x|nothing": "a",
         r"d\w+f \w+\b\(": "ad",
+        r"^def \w{6}\(\s{1}\)": "a",
+        r"^d.{1,2}f \S{1}\(": "d",
+        r"na\D{1}ve": "c",
+        r"^\w{4}\(": "",
     }
     calls = work(*(search(each, regex=True, path="notes") for each in queries)).tool_calls
-    found = ["".join(line[6] for line in call.result.splitlines()) for call in calls]
+    found = ["".join(re.findall(r"(?m)^notes/(.)", call.result)) for call in calls]
     assert found == [*queries.values()]
