@@ -4,12 +4,13 @@ import subprocess
 import sys
 from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from filelock import FileLock, Timeout
 
 from claude_flow import MemoryStore, ReasoningBank, StoreError, export_memory, import_memory
-from claude_flow.memory.sqlite import connection
+from claude_flow.memory.sqlite import connection, side_files
 from claude_flow.memory.sqlite.database import Database
 from claude_flow.memory.tables import LESSONS
 from tests.support import ROOT, fill, python, query
@@ -194,6 +195,21 @@ def test_a_deleted_file_is_not_written_to_in_vain(bank):
         file.unlink()
     bank.add("Task", "New")
     assert [lesson.content for lesson in ReasoningBank().list()] == ["New"]
+
+
+@pytest.mark.parametrize("change", [Path.unlink, lambda path: path.chmod(0o444)])
+def test_a_write_fails_if_its_file_is_lost_while_it_waits(bank, monkeypatch, change):
+    bank.add("Task", "Old")
+    take_turn = side_files.lock_descriptor
+
+    def take_turn_too_late(descriptor, blocking):
+        if bank.path.exists():
+            change(bank.path)
+        return take_turn(descriptor, blocking=blocking)
+
+    monkeypatch.setattr(side_files, "lock_descriptor", take_turn_too_late)
+    with pytest.raises(StoreError, match="deleted or made read-only"):
+        bank.add("Task", "New")
 
 
 def test_one_database_for_a_repository(project, monkeypatch, cli):

@@ -22,7 +22,7 @@ from claude_flow.memory.sqlite.connection import (
     transaction,
 )
 from claude_flow.memory.sqlite.failures import damage, explained
-from claude_flow.memory.sqlite.schema import Schema
+from claude_flow.memory.sqlite.schema import Schema, catch_up, waiting
 
 TURN_SECONDS = 3.0
 """How long a bulk job writes before it lets others in. The JS tools wait for 5 seconds."""
@@ -81,7 +81,7 @@ class Database:
         with self._mutex, self._explained():
             with no_fork():
                 sql = Sql(self._open())
-                is_behind = any(s.is_outdated(sql) or s.has_changes(sql) for s in schemas)
+                is_behind = any(each.is_outdated(sql) for each in schemas) or waiting(sql, schemas)
             if is_behind:
                 with self._caught_up(schemas) as sql:
                     pass
@@ -96,6 +96,11 @@ class Database:
         with self._mutex, self._explained():
             self._open_to_write()
             with self._caught_up(schemas) as sql:
+                if self._is_copy:
+                    raise StoreError(
+                        f"The memory database {self.path} was deleted or made read-only while "
+                        "this write waited for its turn."
+                    )
                 yield sql
 
     def in_turns(self, job: Callable[[Sql], Iterator[object]], *schemas: Schema) -> None:
@@ -107,8 +112,7 @@ class Database:
             with self.write(*schemas) as sql:
                 steps, until = steps or job(sql), time.monotonic() + TURN_SECONDS
                 for _ in steps:
-                    for schema in schemas:
-                        schema.catch_up(sql)
+                    catch_up(sql, schemas)
                     if time.monotonic() > until:
                         break
                 else:
@@ -142,11 +146,9 @@ class Database:
         """A write transaction, after as many others as it takes to index what is waiting."""
         while True:
             with self._transaction(schemas) as sql:
-                until = time.monotonic() + TURN_SECONDS
-                if all(schema.catch_up(sql, until) for schema in schemas):
+                if catch_up(sql, schemas, until=time.monotonic() + TURN_SECONDS):
                     yield sql
-                    for schema in schemas:
-                        schema.catch_up(sql)
+                    catch_up(sql, schemas)
                     return
             time.sleep(_PAUSE_SECONDS)
 

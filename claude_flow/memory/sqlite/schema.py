@@ -9,6 +9,8 @@ from typing import Any
 
 from claude_flow.memory.sqlite.connection import Sql
 
+Follower = Callable[[Sql, Any], None]
+
 _CHANGES_AT_ONCE = 500
 
 
@@ -22,7 +24,7 @@ class Schema:
 
     name: str
     migrations: Sequence[Callable[[Sql], None]]
-    followers: Mapping[str, Callable[[Sql, Any], None]]
+    followers: Mapping[str, Follower]
     """What to do with a changed row's id, by its source. Earlier sources are followed first."""
 
     def version(self, sql: Sql) -> int:
@@ -54,30 +56,28 @@ class Schema:
             migration(sql)
         set_meta(sql, f"{self.name}_format", len(self.migrations))
 
-    def has_changes(self, sql: Sql) -> bool:
-        return self._waiting(sql) is not None
 
-    def catch_up(self, sql: Sql, until: float = math.inf) -> bool:
-        """Follow every change. False if some are left at the time `until`."""
-        while source := self._waiting(sql):
-            if time.monotonic() > until:
-                return False
-            self.follow(sql, source, _CHANGES_AT_ONCE)
-        return True
+def waiting(sql: Sql, schemas: Sequence[Schema]) -> tuple[str, Follower] | None:
+    """The first of their sources that has changes to follow."""
+    if not (schemas and sql.value("SELECT 1 FROM cf_changes LIMIT 1")):
+        return None
+    statement = "SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1"
+    sources = (each for schema in schemas for each in schema.followers.items())
+    return next((each for each in sources if sql.value(statement, each[0])), None)
 
-    def follow(self, sql: Sql, source: str, most: int = -1) -> None:
-        """Follow the changes of one source, oldest first."""
+
+def catch_up(sql: Sql, schemas: Sequence[Schema], until: float = math.inf) -> bool:
+    """Follow every change, oldest first. False if some are left at the time `until`."""
+    while found := waiting(sql, schemas):
+        if time.monotonic() > until:
+            return False
+        source, follow = found
         statement = "SELECT rowid, id FROM cf_changes WHERE source = ? ORDER BY rowid LIMIT ?"
-        if changes := sql(statement, source, most).fetchall():
-            sql("DELETE FROM cf_changes WHERE source = ? AND rowid <= ?", source, changes[-1][0])
-            for row_id in dict.fromkeys(row_id for _, row_id in changes):
-                self.followers[source](sql, row_id)
-
-    def _waiting(self, sql: Sql) -> str | None:
-        if not sql.value("SELECT 1 FROM cf_changes LIMIT 1"):
-            return None
-        statement = "SELECT 1 FROM cf_changes WHERE source = ? LIMIT 1"
-        return next((each for each in self.followers if sql.value(statement, each)), None)
+        changes = sql(statement, source, _CHANGES_AT_ONCE).fetchall()
+        sql("DELETE FROM cf_changes WHERE source = ? AND rowid <= ?", source, changes[-1][0])
+        for row_id in dict.fromkeys(row_id for _, row_id in changes):
+            follow(sql, row_id)
+    return True
 
 
 def get_meta(sql: Sql, name: str) -> int:
