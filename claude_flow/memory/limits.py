@@ -76,7 +76,7 @@ def json_object(
     name: str, value: object, *, scrubbing: bool, limit: int = MAX_TEXT_BYTES
 ) -> dict[str, Any]:
     """A copy of a JSON object with its strings scrubbed. Stops early at a limit, or a cycle."""
-    room = limit
+    room, key_of = limit, scrub_name if scrubbing else str
 
     def copy(item: object, depth: int, secrecy: Secrecy) -> Any:
         nonlocal room
@@ -100,10 +100,10 @@ def json_object(
                 return [copy(inner, depth + 1, secrecy) for inner in item]
             case dict() if all(isinstance(key, str) for key in item):
                 room -= sum(map(len, item))
-                inners = [
-                    copy(item[key], depth + 1, secrecy_of(key, item, secrecy)) for key in item
-                ]
-                return dict(zip(map(scrub_name, item) if scrubbing else item, inners, strict=True))
+                return {
+                    key_of(key): copy(inner, depth + 1, secrecy_of(key, item, secrecy))
+                    for key, inner in item.items()
+                }
             case dict():
                 raise InvalidInputError(f"{name} must be JSON, whose keys are strings.")
         raise InvalidInputError(f"{name} must be JSON, which has no {type(item).__name__}.")

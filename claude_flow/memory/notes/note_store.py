@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from claude_flow._text import as_json
 from claude_flow.memory.notes.note import MemoryEntry
 from claude_flow.memory.notes.tables import NEW_UID, NOW, follow_new, index_name, is_kaos, table
 from claude_flow.memory.sqlite.connection import Sql
@@ -49,33 +50,39 @@ class Filter:
 
 def add(sql: Sql, note: dict[str, Any]) -> int:
     """Store a new note, and return its id."""
+    _enrol(sql, note["agent_id"])
     last_under_the_key = f"SELECT max({_WRITTEN}) FROM {table(sql)} m WHERE key = ?3"
     statement = f"""INSERT OR FAIL INTO {table(sql)} ({_STORED}) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7,
         {NOW}, {NEW_UID}, max({NOW}, coalesce(({last_under_the_key}), '')))"""
-    follow_new(sql, memory_id := sql(statement, *_row(sql, note)).lastrowid or 0)
+    follow_new(sql, memory_id := sql(statement, *_row(note)).lastrowid or 0)
     return memory_id
 
 
 def save(sql: Sql, note: dict[str, Any]) -> None:
     """Store a note from another copy, in the place of any with its `uid`."""
+    _enrol(sql, note["agent_id"])
     sql(
         f"""INSERT INTO {table(sql)} ({_STORED})
         VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, coalesce(?10, ?8))
         ON CONFLICT (uid) DO UPDATE SET
             agent_id = ?1, type = ?2, key = ?3, content = ?4, metadata = ?5, domain = ?6,
             verbatim = ?7""",
-        *_row(sql, note),
+        *_row(note),
         *(note[name] for name in ("created_at", "uid", "written_at")),
     )
 
 
-def _row(sql: Sql, note: dict[str, Any]) -> tuple[object, ...]:
-    """The first seven of the stored columns. In KAOS's file, it also puts the agent on record."""
+def _enrol(sql: Sql, agent_id: str) -> None:
+    """In KAOS's file, a note must be by an agent that is on record."""
     if is_kaos(sql):
         statement = "INSERT OR IGNORE INTO agents (agent_id, name, status) VALUES (?1, ?1, ?2)"
-        sql(statement, note["agent_id"], "completed")
+        sql(statement, agent_id, "completed")
+
+
+def _row(note: dict[str, Any]) -> tuple[object, ...]:
+    """The first seven of the stored columns."""
     said = note["agent_id"], note["type"], note["key"], note["content"]
-    return *said, json.dumps(note["metadata"], ensure_ascii=False), note["domain"], note["verbatim"]
+    return *said, as_json(note["metadata"]), note["domain"], note["verbatim"]
 
 
 def id_of(sql: Sql, uid: str) -> int | None:

@@ -58,11 +58,11 @@ def follow_new(sql: Sql, memory_id: int) -> None:
 
 
 def _reindex(sql: Sql, memory_id: int) -> None:
-    sql(f"DELETE FROM {index_name(sql)} WHERE rowid = ?", memory_id)
     statement = (
         f"SELECT content, key, uid, agent_id, created_at FROM {table(sql)} WHERE memory_id = ?"
     )
     if not (row := sql(statement, memory_id).fetchone()):
+        sql(f"DELETE FROM {index_name(sql)} WHERE rowid = ?", memory_id)
         return
     _index(sql, memory_id, str(row[0]), str(row[1] or ""))
     if row[2] is None:  # KAOS wrote it. Copies of the file all give it the same uid.

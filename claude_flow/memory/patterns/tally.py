@@ -30,6 +30,7 @@ _BOOKKEEPING = (
     "updated_at",
     "verbatim",
 )
+_NOT_WORDS = frozenset(_COUNTERS + _BOOKKEEPING)
 _LARGEST_COUNT = 2**62 - 1
 
 
@@ -45,8 +46,12 @@ class Standing(NamedTuple):
 
 
 def counts_of(lesson: Record) -> dict[str, int]:
-    counts = (lesson.runs, lesson.helped, lesson.misled, lesson.usage_count)
-    return {name: max(number, 0) for name, number in zip(_COUNTS, counts, strict=True)}
+    return {
+        "runs": max(lesson.runs, 0),
+        "helped": max(lesson.helped, 0),
+        "misled": max(lesson.misled, 0),
+        "used": max(lesson.usage_count, 0),
+    }
 
 
 def beyond(counts: Mapping[str, int], known: Mapping[str, int]) -> dict[str, int]:
@@ -56,12 +61,11 @@ def beyond(counts: Mapping[str, int], known: Mapping[str, int]) -> dict[str, int
 
 def sighting(lesson: Record, data: dict[str, Any]) -> Sighting:
     """`data` is the lesson as it is stored."""
-    body = {name: value for name, value in data.items() if name not in _COUNTERS}
-    words = {name: value for name, value in body.items() if name not in _BOOKKEEPING}
+    words = {name: value for name, value in data.items() if name not in _NOT_WORDS}
     return Sighting(
         strength(lesson.evidence),
         said := digest(sorted_json(words)),
-        digest(said + sorted_json([body.get(name) for name in _BOOKKEEPING])),
+        digest(said + sorted_json(list(map(data.get, _BOOKKEEPING)))),
         milliseconds(lesson.updated_at or lesson.created_at),
         ledger.scope_of(lesson.kind, folded(lesson.domain)),
         lesson.key,
@@ -128,22 +132,22 @@ def record(sql: Sql, lesson: Record, data: dict[str, Any]) -> None:
         base = beyond(counts_of(lesson), known)
         raise_to(entry, base, first_standing(entry.version, lesson))
         known = {name: number + base.get(name, 0) for name, number in known.items()}
-    if _log_count(sql, entry, lesson, known) or changed:
+    now = counts_of(lesson)
+    more = {n: now[n] - known[n] for n in _COUNTS if now[n] != max(0, known[n])}
+    if _log_count(sql, entry, lesson, more) or changed:
         ledger.put(sql, entry)
 
 
 def record_arrival(sql: Sql, lesson: Record, data: dict[str, Any], entry: Entry) -> None:
     """Store the entry of a lesson from another copy, once `show` has given that its counts."""
     ledger.observe(entry, lesson.id, sighting(lesson, data))
-    _log_count(sql, entry, lesson, counts_of(lesson))
+    _log_count(sql, entry, lesson, {})
     ledger.put(sql, entry)
 
 
-def _log_count(sql: Sql, entry: Entry, lesson: Record, known: Mapping[str, int]) -> bool:
-    """Make a count event of whatever the lesson has beyond `known`. False if there is nothing."""
-    now, old = counts_of(lesson), standing(entry)
-    counts = {n: now[n] - known[n] for n in _COUNTS if now[n] != max(0, known[n])}
-    values = lesson.confidence, lesson.last_used or ""
+def _log_count(sql: Sql, entry: Entry, lesson: Record, counts: Mapping[str, int]) -> bool:
+    """Make an event of these counts, and of any change in its standing. False if there is none."""
+    old, values = standing(entry), (lesson.confidence, lesson.last_used or "")
     version = max(old[:3], entry.version[:3])
     if not counts and (*version, *values) == (*old[:3], old.confidence, old.last_used):
         return False

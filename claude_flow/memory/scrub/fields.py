@@ -28,10 +28,12 @@ def _by_name(key: str, outer: Secrecy) -> Secrecy:
 
 def scrub_field(value: str, level: Secrecy) -> str:
     """A field holds no code, so under a plainly secret name nearly any text is a secret."""
+    if not level:
+        return scrub(value)
     if level >= Secrecy.TOKEN:
         is_secret = value.lower() not in _VERDICTS and not is_placeholder(value)
     else:
-        is_secret = bool(level) and values.is_secret("", level, value)
+        is_secret = values.is_secret("", level, value)
     return values.LABEL if is_secret else scrub(value)
 
 

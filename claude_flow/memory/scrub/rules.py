@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,9 @@ class Rule:
     def applies(self) -> Callable[[str], object]:
         return re.compile(self.hint, re.ASCII).search
 
-    def apply(self, text: str) -> str:
-        return re.sub(self.pattern, self._replace, text, flags=re.ASCII | re.VERBOSE)
+    @cached_property
+    def apply(self) -> Callable[[str], str]:
+        return partial(re.compile(self.pattern, re.ASCII | re.VERBOSE).sub, self._replace)
 
     def _replace(self, match: re.Match[str]) -> str:
         groups = match.groupdict("")

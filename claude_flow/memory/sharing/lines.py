@@ -1,12 +1,12 @@
 """A change as one JSON object: writing it from the ledger, and checking one that has come."""
 
-import json
 import re
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, PlainValidator, StrictBool
 
 from claude_flow._model import Model, checked
+from claude_flow._text import as_json
 from claude_flow.memory import limits
 from claude_flow.memory.formats.prose import typed_lesson, typed_run
 from claude_flow.memory.notes.board import checked_note
@@ -23,7 +23,6 @@ NEWEST_EVENT_FORMAT = 3
 """That of an erasure with a time. A release that ignored it would erase later records too."""
 
 _MOST_JSON_BYTES = 16 * 2**20
-_AS_JSON = json.JSONEncoder(ensure_ascii=False).encode
 _NOTE_FIELDS = ("agent_id", "content", "type", "key", "metadata", "domain")
 
 
@@ -192,7 +191,7 @@ def parse(line: object, *, scrubbing: bool) -> Line:
         setattr(parsed, name, value)
     # Fails on a lone surrogate. The fields that are stored as JSON can hold one, escaped.
     columns = [value for name, value in vars(parsed).items() if name not in ("data", "trajectory")]
-    _AS_JSON(columns).encode()
+    as_json(columns).encode()
     return parsed
 
 

@@ -128,4 +128,4 @@ def _sealed(sql: Sql, entry: Entry, only: _Filter) -> Iterator[dict[str, Any]]:
         yield _WITHHELD
     elif line := lines.write(entry, record):
         line.get("data", {}).pop("imported", None)  # It says something of this file only.
-        yield line | {"seal": seal(line)}
+        yield line | {"seal": seal(json.dumps(line))}

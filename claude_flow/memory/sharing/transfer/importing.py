@@ -5,7 +5,6 @@ import pickle
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
 
 from claude_flow._files import StrPath, open_text
 from claude_flow.errors import InvalidInputError, StoreError
@@ -54,20 +53,20 @@ def _pages(path: Path, scrubbing: bool) -> Iterator[list[Arrival]]:
             yield page
             page, size = [], len(text)
         try:
-            match _decoded(text):
-                case []:
-                    continue
-                case [{"format": name, "version": int(version) | float(version)}] if name == NAME:
+            if not (bare := _bare(text)):
+                continue
+            match json.loads(bare):
+                case {"format": name, "version": int(version) | float(version)} if name == NAME:
                     if version > lines.FORMAT:
                         raise ValueError(f"version {version} is newer than this release reads.")
                     has_header = True
                 case _ if not has_header:
                     raise ValueError(f'an export starts with {{"format": "{NAME}", "version": …}}.')
-                case [{"kind": "run" | "erasure" as kind}]:
+                case {"kind": "run" | "erasure" as kind}:
                     raise ValueError(f"an export holds no line whose `kind` is {kind}.")
-                case [raw]:
+                case raw:
                     line = lines.parse(raw, scrubbing=scrubbing)
-                    page.append(Arrival(line, number, is_broken(raw)))
+                    page.append(Arrival(line, number, is_broken(raw, bare)))
         except (ValueError, RecursionError) as error:
             problem = f"{path}, line {number}: {_cause(error)}"
             raise InvalidInputError(f"{problem} Nothing was imported.") from None
@@ -86,13 +85,12 @@ def _texts(path: Path) -> Iterator[str]:
         raise InvalidInputError(f"{path} is not valid UTF-16. Nothing was imported.") from None
 
 
-def _decoded(text: str) -> list[Any]:
-    """The line's one value, or none if it is blank."""
+def _bare(text: str) -> str:
+    """The line without what editors put around it."""
     if len(text) >= MAX_LINE_CHARACTERS:
         raise ValueError("it is over the limit of 32 MB.")
     text.encode()  # Fails on the bytes that were not UTF-8.
-    text = text.lstrip("\ufeff").strip().removesuffix("\x1a")
-    return [json.loads(text)] if text else []
+    return text.lstrip("\ufeff").strip().removesuffix("\x1a")
 
 
 def _cause(error: Exception) -> str:

@@ -14,11 +14,12 @@ _SEALED = {
 }
 
 
-def seal(line: dict[str, Any]) -> str:
-    """Other tools may reorder keys, or write 1.0 as 1, and neither is an edit."""
-    fields = _WITH_FLOATS(json.dumps([line.get(name) for name in _SEALED[line["kind"]]]))
-    return digest(sorted_json(fields))[:8]
+def seal(text: str) -> str:
+    """Of a line's JSON. Other tools may reorder keys, or write 1.0 as 1, and neither is an edit."""
+    line = _WITH_FLOATS(text)
+    return digest(sorted_json([line.get(name) for name in _SEALED[line["kind"]]]))[:8]
 
 
-def is_broken(line: dict[str, Any]) -> bool:
-    return line["kind"] in _SEALED and "seal" in line and line["seal"] != seal(line)
+def is_broken(line: dict[str, Any], text: str) -> bool:
+    """`line` is what `text` decodes to."""
+    return line["kind"] in _SEALED and "seal" in line and line["seal"] != seal(text)
