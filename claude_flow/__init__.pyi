@@ -6,9 +6,9 @@ from .api.blocking import AgentExecutor as AgentExecutor
 from .api.streams import AsyncStream as AsyncStream
 from .api.streams import Stream as Stream
 from .bank.reasoning_bank import ReasoningBank as ReasoningBank
+from .batch.corrections import learn_from_sheet as learn_from_sheet
 from .batch.loop import Batch as Batch
 from .batch.result_sheet import ResultSheet as ResultSheet
-from .batch.result_sheet import learn_from_sheet as learn_from_sheet
 from .batch.sheets import Sheet as Sheet
 from .checks.repository import ChangeReport as ChangeReport
 from .checks.repository import check_changes as check_changes

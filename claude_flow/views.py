@@ -45,6 +45,8 @@ class Example(Model):
 
     material: str = ""
     """The context and the files that came with the task."""
+    setting: str = ""
+    """The instructions that it was given under, and the task that it followed."""
     answer: str | None = None
     """None until one has been accepted."""
     rejected: str = ""

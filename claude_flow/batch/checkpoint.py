@@ -3,7 +3,7 @@
 import json
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -40,7 +40,14 @@ class Checkpoint:
         self.has_lines = bool(done.execute("SELECT 1 FROM done").fetchone())
         self.has_format_1 = bool(done.execute("SELECT 1 FROM done WHERE is_format_1").fetchone())
 
-    def take(self, index: int, asked: Asked, target: Target, old_keys: Iterable[str]) -> Earlier:
+    def take(
+        self,
+        index: int,
+        asked: Asked,
+        target: Target,
+        old_keys: Iterable[str],
+        was_rejected: Callable[[str], bool],
+    ) -> Earlier:
         """Each answer is given once, so a repeated item is run again."""
         rows = self._done.execute(
             """SELECT rowid, line FROM done WHERE key IN (SELECT value FROM json_each(?))
@@ -49,7 +56,10 @@ class Checkpoint:
         )
         differences = []
         for rowid, line in rows:
-            if not (changed := _changed(record := json.loads(line), asked, target)):
+            changed = _changed(record := json.loads(line), asked, target)
+            if not changed and "taskId" in record and was_rejected(record["taskId"]):
+                changed = ("verdict of a person",)
+            if not changed:
                 known = {"key": asked.key, "asked": record.get("asked", asked.parts)}
                 statement = "UPDATE done SET taken_by = ?, known_as = ? WHERE rowid = ?"
                 self._done.execute(statement, [index, json.dumps(known), rowid])

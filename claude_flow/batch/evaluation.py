@@ -16,6 +16,7 @@ from claude_flow.batch.items import Items, naming, parse_item
 from claude_flow.batch.loop import Batch
 from claude_flow.errors import BadItem, InvalidInputError
 from claude_flow.executor.job import Job, Planner
+from claude_flow.executor.memory_switch import RunMemory
 from claude_flow.executor.remembering import rules_in_scope
 from claude_flow.options import Options, overlaid
 from claude_flow.process.deadline import Cancellation
@@ -109,21 +110,17 @@ class _Frozen:
     def __init__(self, folder: Path, stack: ExitStack) -> None:
         self._folder, self._stack = folder, stack
         self._copies: dict[Path, tuple[Path, str]] = {}
-        self._banks: dict[tuple[Path, bool | None], ReasoningBank] = {}
+        self._banks: dict[object, ReasoningBank] = {}
         self._known_rules: set[str] = set()
 
     def adjust(self, job: Job, arm: _Arm) -> Job:
         job = replace(job, frozen_as="none", is_scored=True)
-        if memory := job.memory:
-            path, digest = self._copy(memory.local)
-            if (key := (path, arm.semantic)) not in self._banks:
-                bank = ReasoningBank(
-                    path, scrub=memory.settings.pii_scrubbing, semantic=arm.semantic
-                )
-                self._banks[key] = self._stack.enter_context(bank)
-                bank.stats()  # Every lesson gets its vector now, so all rows search alike.
-            job = replace(job, memory=replace(memory, local=self._banks[key]), frozen_as=digest)
-        for rule_id in {*arm.without_rules} - self._known_rules if job.memory else ():
+        if not (memory := job.memory):
+            return replace(job, without_rules=arm.without_rules)
+        path, digest = self._copy(memory.local)
+        whole = self._opened(path, memory, arm._replace(without_rules=()))
+        job = replace(job, memory=whole, frozen_as=digest)
+        for rule_id in {*arm.without_rules} - self._known_rules:
             in_scope = {each.id for each in rules_in_scope(job)}
             if not (rule_id in in_scope or _holds_for_some(job, rule_id)):
                 raise InvalidInputError(
@@ -131,7 +128,21 @@ class _Frozen:
                     "domain, pass that too."
                 )
             self._known_rules.add(rule_id)
-        return replace(job, without_rules=arm.without_rules)
+        return replace(job, memory=self._opened(path, memory, arm), without_rules=arm.without_rules)
+
+    def _opened(self, copy: Path, memory: RunMemory, arm: _Arm) -> RunMemory:
+        """A rule is forgotten in a further copy, as lessons repeat it among their corrections."""
+        if (key := (copy, arm.semantic, arm.without_rules)) not in self._banks:
+            if arm.without_rules and copy.exists():
+                original, copy = copy, self._folder / f"without-{len(self._banks)}.db"
+                with ReasoningBank(original, semantic=False) as whole:
+                    whole.backup(copy)
+            bank = ReasoningBank(copy, scrub=memory.settings.pii_scrubbing, semantic=arm.semantic)
+            self._banks[key] = self._stack.enter_context(bank)
+            for rule_id in arm.without_rules:
+                bank.forget(rule_id)
+            bank.stats()  # Every lesson gets its vector now, so all rows search alike.
+        return replace(memory, local=self._banks[key])
 
     def _copy(self, bank: ReasoningBank) -> tuple[Path, str]:
         if bank.path not in self._copies:

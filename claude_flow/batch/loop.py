@@ -5,7 +5,7 @@ import math
 from collections import Counter
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -173,7 +173,9 @@ class Batch:
         number, item, job = entry
         asked = self._describer.describe(item, job)
         old_keys = format_1_keys(item, job) if self._checkpoint.has_format_1 else ()
-        return asked, self._checkpoint.take(number, asked, job.target, old_keys)
+        return asked, self._checkpoint.take(
+            number, asked, job.target, old_keys, partial(_was_rejected, entry)
+        )
 
     def _has_a_place(self) -> bool:
         # Under a cap the first item runs alone, so that the others read what it has had cached.
@@ -211,6 +213,17 @@ class Batch:
         # One result ends the batch and says why. The others that met the cap were never started.
         unstarted, self._unstarted = self._unstarted, []
         yield from sorted(unstarted, key=lambda each: each[0])[:1]
+
+
+def _was_rejected(entry: _Entry, task_id: str) -> bool:
+    """By a person's feedback. An item's own `expected` gives that too, but changes nothing."""
+    _, item, job = entry
+    if job.memory is None or job.frozen_as or item.expected is not None:
+        return False
+    with suppress(ClaudeFlowError):
+        run = job.memory.local.get_run(task_id)
+        return bool(run and run.evidence == "person" and not run.success)
+    return False
 
 
 def _teach(right_answer: str, job: Job, result: AgentExecutionResult) -> None:

@@ -1,24 +1,20 @@
-"""A batch's results as the user's own sheet with columns added, and that sheet corrected."""
+"""A batch's results as the user's own sheet with columns added."""
 
 import csv
 import hashlib
 import json
-import re
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import closing, suppress
-from itertools import takewhile
+from contextlib import closing
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from claude_flow._files import StrPath, drafting
-from claude_flow.bank.reasoning_bank import ReasoningBank
-from claude_flow.batch.sheets import NoColumn, Sheet
+from claude_flow.batch.cells import as_text, is_named
+from claude_flow.batch.sheets import Sheet
 from claude_flow.errors import InvalidInputError
-from claude_flow.memory.cleaning import ANSWER_LIMIT, Cleaner
 from claude_flow.result import AgentExecutionResult
 
-_FORMULA = re.compile(r"(?![-+]?\d+(?:[.,]\d+)?\Z)'*(?:[\t\r]|\s*[=+@＝＋－＠-])")
 _OURS = ("passed", "cost", "error", "task_id")
 _NOT_RUN = json.dumps(["", {}, ["", "", "not_run", ""]])
 _MOST_FIELDS = 200
@@ -83,7 +79,7 @@ class ResultSheet:
                 ) as file,
             ):
                 writer = csv.writer(file, delimiter=self._sheet.separator)
-                writer.writerows(map(_as_text, row) for row in self._table())
+                writer.writerows(map(as_text, row) for row in self._table())
             self._seal.write_text(_digest(self._path))
 
     def _table(self) -> Iterator[list[object]]:
@@ -94,7 +90,7 @@ class ResultSheet:
             else [*dict.fromkeys(n for each in names for n in each)]
         )
         # After an `answer` of the user's comes ours, even if empty: the last is read back.
-        has_text = self._has_text or not self._fields or any(_is_named(n, "answer") for n in theirs)
+        has_text = self._has_text or not self._fields or any(is_named(n, "answer") for n in theirs)
         ours = _OURS[: 3 + self._has_ids]
         taken = {name.casefold() for name in (*theirs, *_OURS, "answer", "note")}
         fields = [f"answer_{name}" if name.casefold() in taken else name for name in self._fields]
@@ -130,89 +126,6 @@ class ResultSheet:
         return is_sealed or not self._path.stat().st_size
 
 
-def learn_from_sheet(file: StrPath, bank: ReasoningBank) -> int:
-    """Give feedback on each row of a batch's CSV whose answer was changed, or that got a note.
-
-    Returns how many there were. If a row names no recorded run, none is learned.
-    """
-    try:
-        sheet = Sheet(file, task="task_id")
-    except NoColumn:
-        raise InvalidInputError(
-            f"{file} has no `task_id` column. A batch adds it when memory is on."
-        ) from None
-    corrections = list(_corrections(sheet, bank))
-    for task_id, answer, note in corrections:
-        bank.feedback(task_id, False, note, answer=answer)
-    return len(corrections)
-
-
-def _corrections(sheet: Sheet, bank: ReasoningBank) -> Iterator[tuple[str, str | None, str | None]]:
-    for row in sheet.rows():
-        cells = {name.casefold(): _as_typed(str(value or "")) for name, value in row.cells}
-        if not (task_id := _ours(cells, "task_id").strip()):
-            continue
-        if not (run := bank.get_run(task_id)):
-            raise InvalidInputError(
-                f"{sheet.path}, line {row.line}: no run {task_id} is recorded in "
-                f"{bank.path}. Nothing was learned."
-            )
-        try:
-            answer = _changed_answer(cells, run.answer)
-        except ValueError as error:
-            message = f"{sheet.path}, line {row.line}: {error} Nothing was learned."
-            raise InvalidInputError(message) from None
-        # A `note` to the left of our columns came with the user's input.
-        added = takewhile(lambda cell: not _is_named(cell[0], "task_id"), reversed(row.cells))
-        note = next((str(v or "").strip() for name, v in added if _is_named(name, "note")), "")
-        if answer or note:
-            yield task_id, answer, note or None
-
-
-def _changed_answer(cells: dict[str, str], recorded: str) -> str | None:
-    if text := _ours(cells, "answer").replace("\r\n", "\n").strip():
-        return None if _is_same(text, recorded) else text
-    fields: Any = None
-    with suppress(ValueError, RecursionError):
-        fields = json.loads(recorded)
-    if not isinstance(fields, dict):
-        return None
-    now = dict(fields)
-    for name, value in fields.items():
-        cell = cells.get(f"answer_{name}".casefold(), cells.get(name.casefold()))
-        if cell and not _is_same(cell, _written(value)):
-            now[name] = cell if isinstance(value, str) else _value(cell)
-            if isinstance(now[name], str) and not isinstance(value, str | None):
-                raise ValueError(f"`{name}` needs a value like {_written(value)}, not {cell!r}.")
-    return None if now == fields else json.dumps(now, ensure_ascii=False)
-
-
-def _is_same(cell: str, written: str) -> bool:
-    """A spreadsheet program rewrites `true` as `TRUE`, and `12.50` as `12.5` or `12,5`.
-
-    The memory holds an answer cut and perhaps scrubbed, so the cell is compared in those forms.
-    """
-    forms = (Cleaner(scrubs).excerpt(cell, ANSWER_LIMIT).text.split() for scrubs in (False, True))
-    values = _value(cell), _value(written)
-    return written.split() in forms or (not isinstance(values[0], str) and values[0] == values[1])
-
-
-def _value(cell: str) -> object:
-    text = re.sub(r"^(-?\d+),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2", cell.strip())
-    with suppress(ValueError, RecursionError):
-        return json.loads(text.lower() if text.isalpha() else text or "null")
-    return cell
-
-
-def _ours(cells: dict[str, str], name: str) -> str:
-    """Where the user had a column of this name too, ours is the last."""
-    return ["", *(value for column, value in cells.items() if _is_named(column, name))][-1]
-
-
-def _is_named(column: str, name: str) -> bool:
-    return bool(re.fullmatch(rf"(?i){name}(_\d+)?", column))
-
-
 def _unused(name: str, theirs: Sequence[str]) -> str:
     taken = {each.casefold() for each in theirs}
     return next(
@@ -220,21 +133,6 @@ def _unused(name: str, theirs: Sequence[str]) -> str:
         for each in (name, *(f"{name}_{n}" for n in range(2, len(taken) + 3)))
         if each not in taken
     )
-
-
-def _written(value: object) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def _as_text(value: object) -> str:
-    """An apostrophe keeps a spreadsheet program from running it as a formula."""
-    return f"'{text}" if _FORMULA.match(text := _written(value)) else text
-
-
-def _as_typed(cell: str) -> str:
-    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def _digest(path: Path) -> str:

@@ -99,6 +99,13 @@ class Job:
         return "\n\n".join(filter(None, [self.options.task, self.first_failure]))
 
     @property
+    def setting(self) -> str:
+        """Under other instructions, or after another task, the same words may be another job."""
+        follow = self.options.follow
+        parts = [self.options.instructions, f"After the task: {follow.task}" if follow else ""]
+        return "\n".join(filter(None, parts))
+
+    @property
     def project(self) -> Path:
         """Where its rule files are."""
         return project_root(self.workspace.root if self.workspace else self.flow.cwd)

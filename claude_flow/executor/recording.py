@@ -45,6 +45,7 @@ def record(job: Job, recalled: Recall, solution: Solution, duration: int) -> Run
         agent=job.options.agent,
         task=job.subject,
         material=job.material,
+        setting=job.setting,
         domain=job.options.memory_domain,
         provider=job.target.provider,
         model=job.target.model,

@@ -92,6 +92,7 @@ def recall(job: Job, so_far: Recalled, deadline: Deadline) -> Recalled:
         return so_far
     bank, domain, lessons, notes = memory.bank(deadline), options.memory_domain, [], []
     task, material = (_cleaner(memory).task(each).text for each in (job.subject, job.material))
+    setting = _cleaner(memory).setting(job.setting)
     as_turns = not (job.earlier or job.toolbox.specs)
     is_chosen = options.memory_retrieval_k or "retrieval_k" in memory.settings.model_fields_set
 
@@ -102,7 +103,7 @@ def recall(job: Job, so_far: Recalled, deadline: Deadline) -> Recalled:
         )
 
     def short(found: list[Memory]) -> list[Memory]:
-        return [each for each in found if prompt.is_short_example(each, material)]
+        return [each for each in found if prompt.is_short_example(each, material, setting)]
 
     with _as_warning("Recall", warnings):
         lessons = best(k)
@@ -113,7 +114,9 @@ def recall(job: Job, so_far: Recalled, deadline: Deadline) -> Recalled:
         notes = bank.notes.recall(task, domain, min(k, _MAX_NOTES))
     counts = len(lessons), len(so_far.rules), len(notes)
     log.debug("%s: recalled %d lessons, %d rules and %d notes", job.task_id, *counts)
-    shown = prompt.recall(task, lessons, notes, so_far.rules, material=material, as_turns=as_turns)
+    shown = prompt.recall(
+        task, lessons, notes, so_far.rules, material=material, setting=setting, as_turns=as_turns
+    )
     return replace(so_far, prompt=shown, warnings=warnings)
 
 

@@ -16,8 +16,8 @@ from claude_flow.views import Evidence, Verdict
 
 LONGEST_RULE_BYTES = 4000
 
-ANSWER_LIMIT, _TASK_LIMIT, _FEEDBACK_LIMIT, _TITLE_LIMIT = 4000, 2000, 1000, 200
-_MOST_VERDICTS = 8
+ANSWER_LIMIT, _TASK_LIMIT, FEEDBACK_LIMIT, _TITLE_LIMIT = 4000, 2000, 1000, 200
+_SETTING_LIMIT, _MOST_VERDICTS = 300, 8
 _SCRUBBED_CHARACTERS = 96_000  # So that no secret in the part that we keep is cut in two.
 _LABEL = re.compile(r"\[[A-Z_]+\]")
 _REMEDY = "To keep it as written, pass scrub=False or --no-scrub."
@@ -66,18 +66,23 @@ class Cleaner:
         """Or its material. A digest stands in for the middle, so that two long tasks stay two."""
         return self.excerpt(words, _TASK_LIMIT, f" […{digest(words)[:8]}…] ")
 
+    def setting(self, words: str) -> str:
+        return self.excerpt(words, _SETTING_LIMIT, f" […{digest(words)[:8]}…] ").text
+
     def verdict(self, by: Evidence, passed: bool, note: str | None, answer: str | None) -> Verdict:
         """Feedback on a run. Its note will be a rule."""
         verdict = Verdict(by=by, passed=limits.flag("success", passed))
         if note:
             verdict.feedback = clip(
-                self.rule("note", note, limits.MAX_TEXT_BYTES).strip(), _FEEDBACK_LIMIT
+                self.rule("note", note, limits.MAX_TEXT_BYTES).strip(), FEEDBACK_LIMIT
             )
         if answer is not None:
             right = self.excerpt(limits.text("answer", answer), ANSWER_LIMIT)
             verdict.right_answer, verdict.is_masked = right.text, right.is_masked
             if right.is_masked:
                 log.warning("The answer was scrubbed, so it is no example for agents. %s", _REMEDY)
+            if right.is_cut:
+                log.warning("The answer is too long to keep whole. Give a note on what was wrong.")
         return verdict
 
     def run(self, run: Run) -> Run:
@@ -86,7 +91,7 @@ class Cleaner:
         answer = self.excerpt(run.answer, ANSWER_LIMIT)
         is_changed = task.is_cut or task.is_masked or material.is_masked
         advice = [
-            (self.excerpt(each.title, _TITLE_LIMIT), self.excerpt(each.content, _FEEDBACK_LIMIT))
+            (self.excerpt(each.title, _TITLE_LIMIT), self.excerpt(each.content, FEEDBACK_LIMIT))
             for each in run.advice[:MAX_ADVICE]
         ]
         cleaned = {
@@ -96,12 +101,13 @@ class Cleaner:
             "domain": run.domain and name(run.domain),
             "task": task.text,
             "material": material.text,
+            "setting": self.setting(run.setting),
             # Two tasks may differ only in what was scrubbed. Sixteen bits are too few to reveal it.
             "variant": digest(run.task + run.material)[:4] if is_changed else "",
             "is_cut": task.is_cut or material.is_cut,
             "answer": answer.text,
             "is_masked": answer.is_masked,
-            "error": run.error and self.excerpt(run.error, _FEEDBACK_LIMIT).text,
+            "error": run.error and self.excerpt(run.error, FEEDBACK_LIMIT).text,
             "verdicts": [self._verdict(each) for each in run.verdicts[-_MOST_VERDICTS:]],
             "advice": [
                 Advice(title=headline(title.text), content=content.text)
@@ -113,7 +119,7 @@ class Cleaner:
         return run.model_copy(update=cleaned)
 
     def _verdict(self, verdict: Verdict) -> Verdict:
-        said = self.excerpt(verdict.feedback, _FEEDBACK_LIMIT)
+        said = self.excerpt(verdict.feedback, FEEDBACK_LIMIT)
         answer = self.excerpt(verdict.answer, _TASK_LIMIT).text
         return verdict.model_copy(
             update={"feedback": said.text, "is_masked": said.is_masked, "answer": answer}

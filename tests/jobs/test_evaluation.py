@@ -211,3 +211,12 @@ def test_a_row_that_cannot_be_scored_is_named_by_its_line(model, cli, project):
     (project / "rows.csv").write_text("Title\ntask,expected\nOne,a\n\nTwo,\n")
     said = cli("agent", "eval", "coder", "rows.csv", code=2).stderr
     assert "rows.csv, line 5: it has no `expected`" in said
+
+
+def test_a_rule_that_is_left_out_does_not_come_back_as_a_correction(fake_agent, bank):
+    job, executor = {"agent": "coder", "memory_domain": "tickets"}, AgentExecutor()
+    bank.feedback(executor.execute(job, task="Label ticket").task_id, False, RULE)
+    [rule] = bank.list(kind="rule")
+    fake_agent.answer(by_the_rule)
+    found = executor.evaluate([ROWS[1] | job], without_rule=rule.id)
+    assert ([arm.accuracy.right for arm in found.arms], bool(bank.get(rule.id))) == ([0, 1], True)

@@ -153,3 +153,73 @@ def test_beside_semicolons_a_number_has_a_comma_and_is_no_correction(fake_agent,
         out.add(*next(AgentExecutor().iter_many(sheet.items(job))))
     assert table("out.csv", ";")[1][2:5] == ["3,5", "1,5e-07", "3.5"]
     assert learn_from_sheet("out.csv", bank) == 0
+
+
+def test_a_sheet_that_is_read_again_undoes_nothing(fake_agent, bank, caplog):
+    header, first, second = fill([["task"], ["One"], ["Two"]], enable_memory=True)
+    stale = [[*header, "note"], [*first, ""], [*second, ""]]
+    rows = [stale[0], [first[0], "Right.", *first[2:], "Tables start with shop_."], stale[2]]
+    save("out.csv", rows)
+    assert learn_from_sheet("out.csv", bank) == 1
+    bank.forget(bank.list(kind="rule")[0].id)
+    bank.feedback(first[-1], False, answer="Better.")
+    for again in (rows, stale):
+        save("out.csv", again)
+        assert learn_from_sheet("out.csv", bank) == 0
+    assert (bank.list(kind="rule"), bank.get_run(first[-1]).right_answer) == ([], "Better.")
+    assert caplog.text.count("first on line 2, the answer has been corrected since") == 2
+
+
+@pytest.mark.parametrize(
+    ("answer", "saved", "is_edit"),
+    [
+        ("02134", "2134", False),
+        ("12.50", "12,5", False),
+        ("5%", "5.00%", False),
+        ("4006381333931", "4.00638E+12", False),
+        ("1234567890123456789", "1234567890123450000", False),
+        ("2031-01-05", "1/5/31", False),
+        ("09:30", "9:30:00", False),
+        ("true", "TRUE", False),
+        ("3.1", "3.10", True),
+        ("1", "1,000", True),
+        ("5%", "5", True),
+        ("4006381333931", "4006381333932", True),
+        ("2031-01-05", "2031-05-01", True),
+        ("2031-01-05", "1/6/2031", True),
+    ],
+)
+def test_a_spreadsheet_programs_rewriting_is_no_edit(fake_agent, bank, answer, saved, is_edit):
+    fake_agent.answer(answer)
+    header, row = fill([["task"], ["One"]], enable_memory=True)
+    save("out.csv", [header, [row[0], saved, *row[2:]]])
+    learn_from_sheet("out.csv", bank)
+    assert bank.get_run(row[-1]).right_answer == (saved if is_edit else None)
+
+
+def test_a_cleared_field_is_asked_about_and_a_masked_one_is_no_example(fake_agent, bank):
+    fake_agent.answer({"firm": "Acme", "mail": "bob@acme.org"})
+    header, row = fill([["task"], ["One"]], output_type=dict, enable_memory=True)
+    save("out.csv", [header, [row[0], "", *row[2:]]])
+    with pytest.raises(InvalidInputError, match="line 2: `firm` was cleared. Write null"):
+        learn_from_sheet("out.csv", bank)
+    save("out.csv", [header, [row[0], "null", *row[2:]]])
+    assert [learn_from_sheet("out.csv", bank) for _ in range(2)] == [1, 0]
+    assert json.loads(bank.get_run(row[-1]).right_answer) == {"firm": None, "mail": "[EMAIL]"}
+    AgentExecutor().execute(agent="coder", task="One", enable_memory=True)
+    assert "[EMAIL]" not in fake_agent.calls[-1].prompt
+
+
+def test_a_rerun_does_not_give_back_an_answer_that_was_rejected(fake_agent, bank):
+    items = [{"agent": "coder", "task": task, "enable_memory": True} for task in ("One", "Two")]
+
+    def batch():
+        return dict(AgentExecutor().iter_many(items, checkpoint="done.jsonl"))
+
+    first = batch()
+    bank.feedback(first[0].task_id, False, answer="Right.")
+    bank.feedback(first[1].task_id, True)
+    fake_agent.answer("Right.")
+    for _ in range(2):
+        now = batch()
+        assert (now[0].output, now[1].output, len(fake_agent.calls)) == ("Right.", "Done.", 3)

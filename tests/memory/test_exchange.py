@@ -163,3 +163,18 @@ def test_another_writer_gets_a_turn_in_the_middle_of_a_bulk_job(alice, bob, job,
     meanwhile = done()
     worker.join()
     assert meanwhile != done() == (1500 if job == "consolidate" else 3000)
+
+
+@pytest.mark.parametrize("prefixes", [["store_"], ["mart_", "store_"]])
+def test_approving_an_imported_rule_retires_the_one_that_it_replaced(alice, bob, prefixes, caplog):
+    rule = first = alice.add_rule("Tables start with shop_.", require="shop_")
+    send(alice, bob), bob.approve(rule)
+    for prefix in prefixes:
+        rule = alice.add_rule(f"Tables start with {prefix}.", require=prefix, replaces=rule)
+    send(alice, bob)
+    assert f"Rule {first} has been replaced" in caplog.text
+    assert [each.require for each in bob.rules_for("Task")] == ["shop_"]
+    bob.approve(rule)
+    send(alice, bob), send(bob, alice)
+    for bank in (alice, bob):
+        assert [each.require for each in bank.rules_for("Task")] == ["store_"]

@@ -198,3 +198,34 @@ def test_code_is_not_masked(code):
 )
 def test_plain_passwords_and_table_cells_are(text, secret):
     assert secret not in scrub(text)
+
+
+def test_one_task_under_other_instructions_is_another_job(model, run, bank):
+    answers = {"Translate to French": "Bonjour", "Translate to German": "Guten Tag"}
+    for instructions, answer in answers.items():
+        result = run("Good day", instructions=instructions, enable_memory=True)
+        bank.feedback(result.task_id, False, answer=answer)
+    run("Good day", instructions="Translate to French", enable_memory=True)
+    *turns, last = [each["content"] for each in model.requests[-1].body["messages"]]
+    assert turns == ["Good day", "Bonjour"]
+    assert "> It was in another setting: Translate to German\n> Guten Tag" in last
+
+
+def test_a_follow_up_is_remembered_with_the_task_that_it_followed(learn, bank):
+    for country, people in (("France", "68 million"), ("Japan", "124 million")):
+        result = learn("And its population?", follow=learn(f"The capital of {country}?"))
+        bank.feedback(result.task_id, False, answer=people)
+    assert {(each.example.setting, each.content) for each in bank.list(evidence="person")} == {
+        ("After the task: The capital of France?", "68 million"),
+        ("After the task: The capital of Japan?", "124 million"),
+    }
+
+
+def test_the_passage_that_was_corrected_in_a_long_answer_is_what_is_kept(learn, fake_agent, bank):
+    policy = " ".join(f"Clause {number} holds for {number} days." for number in range(80))
+    fake_agent.answer(policy)
+    right = policy.replace("for 40 days", "for a fortnight").replace("for 55 days", "for ever")
+    bank.feedback(learn("Write the policy").task_id, False, answer=right)
+    prompt = learn("Write the policy").prompt
+    assert "Clause 40 holds for a fortnight." in prompt
+    assert "Clause 55 holds for ever." in prompt

@@ -1,5 +1,8 @@
 """A run's lesson: as it would be in an empty bank, and laid over the one that its task has."""
 
+import re
+from difflib import SequenceMatcher
+
 from claude_flow._text import clip, headline
 from claude_flow.memory.formats.digests import wording
 from claude_flow.memory.lessons.lesson import Lesson
@@ -9,7 +12,7 @@ from claude_flow.memory.versions.version import strength, timestamp
 from claude_flow.views import Example
 
 _ANSWER_LIMIT, _REJECTED_LIMIT = 1200, 300
-_MOST_RULES, _MOST_REJECTIONS = 50, 20
+_MOST_RULES, _MOST_REJECTIONS, _WORDS_AROUND = 50, 20, 12
 
 
 def draft(run: Run) -> Lesson:
@@ -36,11 +39,11 @@ def draft(run: Run) -> Lesson:
     )
     of_run = {"run": run.task_id, "right_answer": None, "answer": "", "is_earlier": False}
     verdicts = tuple(each.model_copy(update=of_run) for each in run.corrections)
-    example = Example(material=run.material, verdicts=verdicts)
+    example = Example(material=run.material, setting=run.setting, verdicts=verdicts)
     if worked:
         lesson.show(
             example,
-            answer=clip(answer, _ANSWER_LIMIT),
+            answer=clip(_what_changed(run.answer, answer), _ANSWER_LIMIT),
             rules=tuple(run.rules[-_MOST_RULES:]),
             is_cut=run.is_cut or len(answer) > _ANSWER_LIMIT,
             is_masked=(taught or run).is_masked,
@@ -50,6 +53,16 @@ def draft(run: Run) -> Lesson:
         error = "" if verdicts else run.error or ""
         lesson.show(example, rejected=clip(answer, _REJECTED_LIMIT), error=error)
     return lesson
+
+
+def _what_changed(given: str, right: str) -> str:
+    """If the right answer is too long to keep, the passages in which it differs."""
+    if len(right) <= _ANSWER_LIMIT or given == right:
+        return right
+    old, new = (re.findall(r"\S+\s*", each) for each in (given, right))
+    groups = SequenceMatcher(None, old, new).get_grouped_opcodes(_WORDS_AROUND)
+    passages = ("".join(new[group[0][3] : group[-1][4]]).strip() for group in groups)
+    return " […] ".join(["", *passages, ""]).strip()
 
 
 def spoken_to(siblings: list[Lesson], new: Lesson, run: Run) -> Lesson | None:

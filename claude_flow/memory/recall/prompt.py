@@ -51,9 +51,10 @@ def recall(
     rules: Sequence[Memory] = (),
     *,
     material: str = "",
+    setting: str = "",
     as_turns: bool = True,
 ) -> Recall:
-    """`task` and `material` are as the memory would store them, so that its own lessons show.
+    """The task, material and setting are as the memory would store them, so its own lessons show.
 
     Without `as_turns` examples are quoted. As a turn, an answer seems to need no tool.
     """
@@ -63,7 +64,7 @@ def recall(
     said = {line for rule in rules for line in rule.content.splitlines()}
     examples, records = list[Turn](), list[tuple[str, str]]()
     for position, lesson in enumerate(lessons):
-        example = _as_turn(lesson, material) if as_turns else None
+        example = _as_turn(lesson, material, setting) if as_turns else None
         size = len(example.task) + len(example.answer) if example else 0
         others = len(records) + len(lessons) - position + len(notes)
         if example and size <= room - others * _SMALLEST_SHARE // 2:
@@ -71,7 +72,7 @@ def recall(
             room -= size
         else:
             example = None
-        if body := _record(lesson, task, material, said, with_answer=example is None):
+        if body := _record(lesson, task, material, setting, said, with_answer=example is None):
             records.append((_heading(len(records) + 1, lesson), body))
 
     blocks = _fitted([*records, *((_note_heading(note), note.content) for note in notes)], room)
@@ -84,8 +85,8 @@ def recall(
     return Recall("\n\n".join(parts), examples, lessons, notes, list(rules))
 
 
-def is_short_example(lesson: Memory, material: str) -> bool:
-    turn = _as_turn(lesson, material)
+def is_short_example(lesson: Memory, material: str, setting: str) -> bool:
+    turn = _as_turn(lesson, material, setting)
     return turn is not None and len(turn.task) + len(turn.answer) <= _SHORT_EXAMPLE
 
 
@@ -121,7 +122,7 @@ def quote(body: str, limit: int) -> str:
     return clip(quoted(clip(body, limit)), limit, "\n> […]\n> ")
 
 
-def _as_turn(lesson: Memory, material: str) -> Turn | None:
+def _as_turn(lesson: Memory, material: str, setting: str) -> Turn | None:
     """Only a whole, checked answer. A model imitates its earlier turns, cuts and masks included."""
     example = lesson.example
     if not (example and example.answer) or lesson.evidence == "unchecked" or lesson.imported:
@@ -130,12 +131,16 @@ def _as_turn(lesson: Memory, material: str) -> Turn | None:
     is_of_its_kind = example.material != material if example.material else not material
     if example.is_cut or example.is_masked or example.is_change or not is_of_its_kind:
         return None
+    if example.setting not in ("", setting):
+        return None
     return Turn(compose(lesson.task, example.material), example.answer)
 
 
-def _record(lesson: Memory, task: str, material: str, said: set[str], *, with_answer: bool) -> str:
+def _record(
+    lesson: Memory, task: str, material: str, setting: str, said: set[str], *, with_answer: bool
+) -> str:
     """What is left to say of a lesson, if anything. Its corrections are added to `said`."""
-    content, its_material = lesson.content, ""
+    content, apart = lesson.content, []
     if example := lesson.example:
         corrections = [each.feedback for each in example.verdicts] or [example.error]
         fresh = [line for line in "\n".join(corrections).splitlines() if line not in said]
@@ -151,11 +156,13 @@ def _record(lesson: Memory, task: str, material: str, said: set[str], *, with_an
         if not (content := "\n".join(parts)):
             return ""
         if example.material not in ("", material):
-            its_material = f"It came with: {clip(example.material, _EARLIER_MATERIAL)}"
+            apart.append(f"It came with: {clip(example.material, _EARLIER_MATERIAL)}")
+        if example.setting not in ("", setting):
+            apart.append(f"It was in another setting: {example.setting}")
     title = headline(lesson.title)
     about = lesson.task and f"Earlier task: {clip(lesson.task, _EARLIER_TASK)}"
     lead = [title if title != headline(lesson.task) else "", about or lesson.description]
-    return "\n".join(filter(None, [*lead, its_material, content]))
+    return "\n".join(filter(None, [*lead, *apart, content]))
 
 
 def _heading(number: int, lesson: Memory) -> str:

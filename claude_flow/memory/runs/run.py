@@ -30,6 +30,8 @@ class Run(Model):
     agent: str
     task: str
     material: str = ""
+    setting: str = ""
+    """What else gave the task its meaning: its instructions, and the task that it followed."""
     domain: str | None = None
     at: int = 0
     """When it was recorded, in milliseconds. This tells apart two runs with one id."""
@@ -121,9 +123,11 @@ class Run(Model):
         self.success = verdict.passed
 
     def key(self, slot: int = 0) -> str:
-        """The same for every stored run of a task with its material, in a domain."""
+        """The same for every stored run of a task with its material and setting, in a domain."""
         words = [self.domain or "", str(slot), self.variant, *tokens(self.task)]
-        return digest(" ".join(words + ([digest(self.material)] if self.material else [])))
+        words += [digest(self.material)] if self.material else []
+        words += [digest(f"setting {self.setting}")] if self.setting else []
+        return digest(" ".join(words))
 
     def to_record(self, created_at: str) -> RunRecord:
         derived = {

@@ -89,6 +89,7 @@ def edit(sql: Sql, record: AnyRecord, changes: dict[str, Any], *, is_masked: boo
     _stamp(sql, record, before, derived={"title"} - changes.keys())
     store.save(sql, record)
     if isinstance(record, Rule) and record.is_in_force:
+        _retire_forerunners(sql, record)
         warn_of_opposed(sql, record)
     return record
 
@@ -119,7 +120,8 @@ def _reword(sql: Sql, record: AnyRecord, content: str, is_masked: bool) -> None:
     if isinstance(record, Rule):
         _strike(sql, record)
     elif record.example and record.outcome == "success":
-        record.show(Example(material=record.material, answer=content, is_masked=is_masked))
+        asked = Example(material=record.material, setting=record.example.setting)
+        record.show(asked, answer=content, is_masked=is_masked)
         record.wording = wording(content)
     else:
         record.example, record.wording = None, wording(content)
@@ -141,6 +143,17 @@ def _retire(sql: Sql, rule: Rule, new_words: str, heir_id: str) -> None:
     _stamp(sql, rule, before, derived=set())
     store.unlink(sql, rule.id)
     store.save(sql, rule)
+
+
+def _retire_forerunners(sql: Sql, rule: Rule) -> None:
+    """What it replaced in the memory that it was imported from may still be in force here."""
+    met, earlier_id = {rule.id}, rule.replaces
+    while earlier_id not in met and isinstance(earlier := records.get(sql, earlier_id), Rule):
+        if not earlier.replaced_by:
+            _retire(sql, earlier, rule.content, rule.id)
+            log.warning("Rule %s no longer applies: %s", earlier.id, headline(earlier.content, 200))
+        met.add(earlier.id)
+        earlier_id = earlier.replaces
 
 
 def _strike(sql: Sql, rule: Rule) -> None:

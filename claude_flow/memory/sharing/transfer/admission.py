@@ -89,6 +89,10 @@ class Admission:
         if known and known.tier in _IN_FORCE and _asks(known) != _asks(arriving):
             if not (is_later or was_edited):
                 return "skipped"
+            if isinstance(arriving, Rule) and arriving.replaced_by:
+                message = "Rule %s has been replaced. It stays in force until you approve %s."
+                log.warning(message, known.id, arriving.replaced_by)
+                return "skipped"
             line, known = _as_proposal(line), None  # A rule in force stays so.
             arriving, entry = line.lesson, merging.entry_for(sql, "lesson", line.id)
         # A file's word is not enough to make its text an instruction, or one of the model's turns.

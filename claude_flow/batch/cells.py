@@ -1,0 +1,69 @@
+"""A value as a cell of a sheet, and back from whatever a spreadsheet program has made of it."""
+
+import json
+import re
+from contextlib import suppress
+from decimal import Decimal
+
+from claude_flow._text import as_json
+
+_FORMULA = re.compile(r"(?![-+]?\d+(?:[.,]\d+)?\Z)'*(?:[\t\r]|\s*[=+@＝＋－＠-])")
+_NUMBER = re.compile(r"([-+]?\d+(?:[.,]\d+)?(?:E[-+]?\d{1,3})?) ?(%?)", re.ASCII | re.IGNORECASE)
+_MOMENT = re.compile(r"\d{1,4}(?:[-/.: T]\d{1,4}){1,5}", re.ASCII)
+_DIGITS_KEPT = 15  # By Excel, of a longer number.
+
+
+def written(value: object) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else as_json(value)
+
+
+def as_text(value: object) -> str:
+    """An apostrophe keeps a spreadsheet program from running it as a formula."""
+    return f"'{text}" if _FORMULA.match(text := written(value)) else text
+
+
+def as_typed(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def value_of(cell: str) -> object:
+    """As JSON, which `TRUE` and `12,5` also are. Anything else stays text."""
+    text = re.sub(r"^(-?\d+),(\d+(?:[eE][-+]?\d+)?)$", r"\1.\2", cell.strip())
+    with suppress(ValueError, RecursionError):
+        return json.loads(text.lower() if text.isalpha() else text or "null")
+    return cell
+
+
+def is_reformatted(cell: str, text: str) -> bool:
+    """Whether a spreadsheet program may have saved `text` as `cell`, with nobody's help."""
+    cell, text = cell.strip(), text.strip()
+    if (now := _NUMBER.fullmatch(cell)) and (then := _NUMBER.fullmatch(text)):
+        return now[2] == then[2] and _is_same_number(now[1], then[1], may_grow=bool(now[2]))
+    if _MOMENT.fullmatch(cell) and _MOMENT.fullmatch(text):
+        return _layout(cell) != _layout(text) and _parts(cell) == _parts(text)
+    return cell in ("TRUE", "FALSE") and cell == text.upper()
+
+
+def _is_same_number(cell: str, text: str, *, may_grow: bool) -> bool:
+    """Only a percentage gains zeros. So `3.10` for `3.1` is someone's edit."""
+    now, then = (Decimal(each.replace(",", ".")) for each in (cell, text))
+    if "E" in cell:  # A long number, which is rounded.
+        return format(then, f".{len(now.as_tuple().digits) - 1}E") == format(now, "E")
+    is_near = abs(now - then) <= abs(then).scaleb(1 - _DIGITS_KEPT)
+    return is_near and (may_grow or len(cell) <= len(text))
+
+
+def _layout(moment: str) -> str:
+    return re.sub(r"\d+", "0", moment)
+
+
+def _parts(moment: str) -> list[int]:
+    """Of a date or a time, without its century, its order or any zeros that were added."""
+    return sorted(filter(None, (int(each) % 100 for each in re.findall(r"\d+", moment))))
+
+
+def is_named(column: str, name: str) -> bool:
+    """With or without the number that sets our column apart from the user's."""
+    return bool(re.fullmatch(rf"(?i){name}(_\d+)?", column))
