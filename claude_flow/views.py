@@ -46,7 +46,7 @@ class Example(Model):
     material: str = ""
     """The context and the files that came with the task."""
     setting: str = ""
-    """The instructions that it was given under, and the task that it followed."""
+    """A digest of the instructions that it had, and of the task that it followed."""
     answer: str | None = None
     """None until one has been accepted."""
     rejected: str = ""

@@ -21,6 +21,7 @@ from claude_flow.executor.material import earlier_turns, material
 from claude_flow.executor.memory_switch import MemorySwitch, RunMemory
 from claude_flow.hooks import HooksManager
 from claude_flow.known_models import DEFAULT_MODELS, ONNX_MODEL, Traits, traits_of
+from claude_flow.memory.formats.digests import digest
 from claude_flow.options import AgentExecutionOptions, Options, overlaid
 from claude_flow.result import Checked, ToolCall
 from claude_flow.settings import project
@@ -100,10 +101,13 @@ class Job:
 
     @property
     def setting(self) -> str:
-        """Under other instructions, or after another task, the same words may be another job."""
+        """A digest of its instructions and of the task that it follows, or nothing.
+
+        In another setting, the same words may be another job.
+        """
         follow = self.options.follow
-        parts = [self.options.instructions, f"After the task: {follow.task}" if follow else ""]
-        return "\n".join(filter(None, parts))
+        parts = [self.options.instructions or "", follow.task if follow else ""]
+        return digest(repr(parts))[:8] if any(parts) else ""
 
     @property
     def project(self) -> Path:

@@ -92,8 +92,7 @@ def recall(job: Job, so_far: Recalled, deadline: Deadline) -> Recalled:
         return so_far
     bank, domain, lessons, notes = memory.bank(deadline), options.memory_domain, [], []
     task, material = (_cleaner(memory).task(each).text for each in (job.subject, job.material))
-    setting = _cleaner(memory).setting(job.setting)
-    as_turns = not (job.earlier or job.toolbox.specs)
+    as_turns, setting = not (job.earlier or job.toolbox.specs), job.setting
     is_chosen = options.memory_retrieval_k or "retrieval_k" in memory.settings.model_fields_set
 
     def best(most: int) -> list[Memory]:

@@ -17,7 +17,7 @@ from claude_flow.views import Evidence, Verdict
 LONGEST_RULE_BYTES = 4000
 
 ANSWER_LIMIT, _TASK_LIMIT, FEEDBACK_LIMIT, _TITLE_LIMIT = 4000, 2000, 1000, 200
-_SETTING_LIMIT, _MOST_VERDICTS = 300, 8
+_MOST_VERDICTS = 8
 _SCRUBBED_CHARACTERS = 96_000  # So that no secret in the part that we keep is cut in two.
 _LABEL = re.compile(r"\[[A-Z_]+\]")
 _REMEDY = "To keep it as written, pass scrub=False or --no-scrub."
@@ -66,9 +66,6 @@ class Cleaner:
         """Or its material. A digest stands in for the middle, so that two long tasks stay two."""
         return self.excerpt(words, _TASK_LIMIT, f" […{digest(words)[:8]}…] ")
 
-    def setting(self, words: str) -> str:
-        return self.excerpt(words, _SETTING_LIMIT, f" […{digest(words)[:8]}…] ").text
-
     def verdict(self, by: Evidence, passed: bool, note: str | None, answer: str | None) -> Verdict:
         """Feedback on a run. Its note will be a rule."""
         verdict = Verdict(by=by, passed=limits.flag("success", passed))
@@ -101,7 +98,6 @@ class Cleaner:
             "domain": run.domain and name(run.domain),
             "task": task.text,
             "material": material.text,
-            "setting": self.setting(run.setting),
             # Two tasks may differ only in what was scrubbed. Sixteen bits are too few to reveal it.
             "variant": digest(run.task + run.material)[:4] if is_changed else "",
             "is_cut": task.is_cut or material.is_cut,

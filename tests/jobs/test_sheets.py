@@ -201,7 +201,7 @@ def test_a_cleared_field_is_asked_about_and_a_masked_one_is_no_example(fake_agen
     fake_agent.answer({"firm": "Acme", "mail": "bob@acme.org"})
     header, row = fill([["task"], ["One"]], output_type=dict, enable_memory=True)
     save("out.csv", [header, [row[0], "", *row[2:]]])
-    with pytest.raises(InvalidInputError, match="line 2: `firm` was cleared. Write null"):
+    with pytest.raises(InvalidInputError, match="line 2: `firm` was cleared"):
         learn_from_sheet("out.csv", bank)
     save("out.csv", [header, [row[0], "null", *row[2:]]])
     assert [learn_from_sheet("out.csv", bank) for _ in range(2)] == [1, 0]

@@ -208,17 +208,16 @@ def test_one_task_under_other_instructions_is_another_job(model, run, bank):
     run("Good day", instructions="Translate to French", enable_memory=True)
     *turns, last = [each["content"] for each in model.requests[-1].body["messages"]]
     assert turns == ["Good day", "Bonjour"]
-    assert "> It was in another setting: Translate to German\n> Guten Tag" in last
+    assert "> It had other instructions, or followed another task.\n> Guten Tag" in last
 
 
 def test_a_follow_up_is_remembered_with_the_task_that_it_followed(learn, bank):
     for country, people in (("France", "68 million"), ("Japan", "124 million")):
         result = learn("And its population?", follow=learn(f"The capital of {country}?"))
         bank.feedback(result.task_id, False, answer=people)
-    assert {(each.example.setting, each.content) for each in bank.list(evidence="person")} == {
-        ("After the task: The capital of France?", "68 million"),
-        ("After the task: The capital of Japan?", "124 million"),
-    }
+    prompt = learn("And its population?", follow=learn("The capital of France?")).prompt
+    assert "followed another task.\n> 124 million" in prompt
+    assert "And its population?\n> 68 million" in prompt
 
 
 def test_the_passage_that_was_corrected_in_a_long_answer_is_what_is_kept(learn, fake_agent, bank):

@@ -31,7 +31,7 @@ class Run(Model):
     task: str
     material: str = ""
     setting: str = ""
-    """What else gave the task its meaning: its instructions, and the task that it followed."""
+    """A digest of its instructions and of the task that it followed, which are not stored."""
     domain: str | None = None
     at: int = 0
     """When it was recorded, in milliseconds. This tells apart two runs with one id."""
@@ -126,7 +126,7 @@ class Run(Model):
         """The same for every stored run of a task with its material and setting, in a domain."""
         words = [self.domain or "", str(slot), self.variant, *tokens(self.task)]
         words += [digest(self.material)] if self.material else []
-        words += [digest(f"setting {self.setting}")] if self.setting else []
+        words += [f"({self.setting})"] if self.setting else []
         return digest(" ".join(words))
 
     def to_record(self, created_at: str) -> RunRecord:

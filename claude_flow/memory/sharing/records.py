@@ -22,11 +22,12 @@ _NOT_TEXT = {
     "judge_label judge_conf",
     "data": "kind origin evidence key wording rejected fixed marks runs helped misled updated_at "
     "edits chosen_confidence replaces replaced_by",
-    "example": "rules",
+    "example": "rules setting",
     "verdicts": "by rule",
     "source": "outcome",
     "merged": "id created_at",
-    "trajectory": "format at variant errorKind used rules enforced moves tokens cost duration",
+    "trajectory": "format at variant setting errorKind used rules enforced moves tokens cost "
+    "duration",
 }
 
 
