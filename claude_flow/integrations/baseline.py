@@ -8,6 +8,7 @@ from pathlib import Path
 from claude_flow._files import replacing, state_dir
 from claude_flow.checks.repository import Contents
 from claude_flow.memory.formats.digests import digest
+from claude_flow.memory.rules.files import FOLDER, is_rule_file
 from claude_flow.workspace.differences import Repository
 
 _KEPT_SECONDS = 7 * 86_400
@@ -36,7 +37,7 @@ class Baseline:
             if each != self._folder and each.stat().st_mtime < time.time() - _KEPT_SECONDS:
                 shutil.rmtree(each, ignore_errors=True)
         commit, copies = repository.head(), dict[str, str | None]()
-        for name in repository.changed(commit):
+        for name in {*repository.changed(commit), *repository.untracked(FOLDER)}:
             data = repository.read(name)
             copies[name] = None if data is None else digest(name)
             if data is not None:
@@ -46,7 +47,7 @@ class Baseline:
             self._file.name,
         }:
             (self._folder / stale).unlink()
-        self._state = {"commit": commit, "copies": copies}
+        self._state = {"commit": commit, "tips": repository.tips(), "copies": copies}
         self.count(0)
 
     def count(self, sent_back: int) -> None:
@@ -60,11 +61,19 @@ class Baseline:
         assert self._state
         repository, copies = self._repository, self._state["copies"]
         names = sorted({*repository.changed(self._state["commit"]), *copies})
-        before = repository.stored(self._state["commit"], (n for n in names if n not in copies))
-        before |= {
+        committed = repository.stored(self._state["commit"], names)
+        before = committed | {
             n: (self._folder / copy).read_bytes() if copy else None for n, copy in copies.items()
         }
-        return before, {name: repository.read(name) for name in names}
+        now = {name: repository.read(name) for name in names}
+        # What a pull or a checkout has brought is not the agent's work.
+        for commit in repository.taken_up(self._state["tips"]) - {self._state["commit"]}:
+            for name, theirs in repository.stored(commit, names).items():
+                if theirs == now[name] != committed[name]:
+                    before[name] = theirs
+                elif theirs not in (None, committed[name]) and not is_rule_file(name):
+                    before[name] = b"\n".join(filter(None, [before[name], theirs]))
+        return before, now
 
 
 def clear(root: Path) -> None:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from claude_flow.errors import AgentError
@@ -42,6 +42,32 @@ class Repository:
                 f"{ref} and HEAD share no commit here. Fetch their history.", "workspace"
             )
         return found.decode().strip()
+
+    def tips(self) -> list[str]:
+        """Every commit that there is now can be reached from these."""
+        return self._output("rev-list", "--no-walk", "--all").decode().split()
+
+    def taken_up(self, tips: Sequence[str]) -> set[str]:
+        """The commits that HEAD is or is built on, apart from those made here since `tips`.
+
+        One that is on a remote, under another person's name, was not made here.
+        """
+        head, known = self.head(), "".join(f"^{each}\n" for each in tips).encode()
+        walk = ("rev-list", "--ignore-missing", "--stdin", head)
+        unpublished = self._output(*walk, "--not", "--remotes", stdin=known).decode().split()
+        mine = self._output("config", "user.email", ok=(0, 1)).decode(errors="replace").strip()
+        made, parents = set(unpublished), {head}
+        listed = self._output(*walk, "--format=%H %P|%ce", stdin=known).decode(errors="replace")
+        for line in listed.splitlines():
+            ids, is_formatted, email = line.partition("|")
+            if is_formatted and ((commits := ids.split())[0] in made or email == mine):
+                made.add(commits[0])
+                parents.update(commits[1:])
+        return parents - made
+
+    def untracked(self, folder: str) -> list[str]:
+        """Ignored files too."""
+        return self._names("ls-files", "--others", "--", folder)
 
     def changed(self, since: str, *, staged: bool = False) -> list[str]:
         flags = ["--name-only", "--no-renames", "--ignore-submodules", *["--cached"] * staged]

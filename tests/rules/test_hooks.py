@@ -1,6 +1,7 @@
 """Other coding agents get the rules, and are held to them."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -156,4 +157,39 @@ def test_what_the_user_writes_after_interrupting_is_not_the_agents(repo):
     assert hook("Stop")["decision"] == "block"
     save(repo, {"new.py": RIGHT, "mine.py": WRONG})
     hook("UserPromptSubmit", prompt="Something else")
+    assert hook("Stop") == {}
+
+
+def test_a_rule_that_git_ignores_judges_the_work_that_deletes_it(project):
+    commit(project, {".gitignore": ".claude/\n", NAME: FILE})
+    hook("UserPromptSubmit", prompt="Read a price")
+    (save(project, {"new.py": WRONG}) / NAME).unlink()
+    assert hook("Stop")["decision"] == "block"
+
+
+@pytest.mark.parametrize("step", ["checkout -q release", "pull -q --rebase", "pull -q --no-rebase"])
+def test_what_git_brings_is_not_the_agents_but_what_it_adds_is(repo, tmp_path, step):
+    git(repo, "checkout", "-qb", "release")
+    commit(repo, {"theirs.py": "theirs = float(1)\n"})
+    git(tmp_path, "clone", "-q", "--bare", repo, "server")
+    git(repo, "checkout", "-q", "main")
+    git(repo, "remote", "add", "origin", tmp_path / "server")
+    git(repo, "config", "user.email", "me@a.test")
+    if "pull" in step:
+        git(repo, "branch", "-qD", "release")
+        step += " --no-edit origin release"
+    commit(repo, {"mine.py": "mine = float(2)\n"})
+    hook("UserPromptSubmit", prompt="Catch up")
+    git(repo, *step.split())
+    commit(repo, {"theirs.py": "theirs = float(1)\nits = float(3)\n"})
+    git(repo, "-c", "user.email=me@a.test", "commit", "-q", "--amend", "--no-edit")
+    git(repo, "push", "-q", "origin", "HEAD:refs/heads/work")
+    assert re.findall(r"\w+\.py:\d", hook("Stop")["reason"]) == ["theirs.py:2"]
+    save(repo, {"theirs.py": "theirs = float(1)\n"})
+    assert hook("Stop") == {}
+
+
+def test_a_line_that_moves_to_another_file_is_not_new(repo):
+    hook("UserPromptSubmit", prompt="Split the module")
+    save(repo, {"old.py": "import new\n", "new.py": f"{WRONG}\n"})
     assert hook("Stop") == {}

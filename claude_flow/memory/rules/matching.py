@@ -68,7 +68,7 @@ class Change:
     text: str
     before: Counter[str]
     origins: Mapping[str, Counter[str]] = field(default_factory=dict)
-    """For a new file, the lines of each deleted one, since it may have been moved."""
+    """The lines that each changed file has lost, since they may have moved here."""
 
     @cached_property
     def lines(self) -> list[str]:
@@ -78,7 +78,7 @@ class Change:
         """The numbers of its new lines. One that only moved within the rule's files is not new."""
         old, added = Counter(self.before), set()
         for name, lines in self.origins.items():
-            old.update(lines if covers(rule, name) else ())
+            old.update(lines if name != self.name and covers(rule, name) else ())
         for number, line in enumerate(map(str.strip, self.lines), 1):
             old[line] -= 1
             if old[line] < 0:
@@ -95,13 +95,9 @@ def changes(versions: Iterable[tuple[str, bytes | None, bytes | None]]) -> list[
     def lines(data: bytes | None) -> Counter[str]:
         return Counter(map(str.strip, text(data).split("\n")))
 
-    files = list(versions)
-    deleted = {name: lines(before) for name, before, after in files if after is None}
-    return [
-        Change(name, text(after), lines(before), deleted if before is None else {})
-        for name, before, after in files
-        if after is not None
-    ]
+    files = [(name, lines(before), after) for name, before, after in versions]
+    lost = {name: gone for name, had, after in files if (gone := had - lines(after))}
+    return [Change(name, text(after), had, lost) for name, had, after in files if after is not None]
 
 
 class Answer:
