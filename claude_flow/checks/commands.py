@@ -114,14 +114,17 @@ class Commands:
         command = Command(args, answer.encode(), self.env, self.cwd)
         if self.workspace is None:
             return self._finish(command, args, deadline)
-        report = self._scratch / f"report-{os.urandom(8).hex()}.xml"
+        theirs = pytest_report.named_by(args)
+        report = self.cwd / (theirs or self._scratch / f"report-{os.urandom(8).hex()}.xml")
+        stale = pytest_report.written_at(report)
         with self._confined(command) as command:
             ours = pytest_report.options(report, self.seconds or deadline.seconds, ignored)
             extra = {"PYTEST_ADDOPTS": f"{command.env.get('PYTEST_ADDOPTS', '')} {ours}"}
             ran = self._finish(replace(command, env={**command.env, **extra}), args, deadline)
         output = pytest_report.tidy(ran.output).replace(f'"{self.workspace.root}/', '"')
         output = redaction.without_secrets(output, self._secrets)
-        return ran._replace(output=output, untrimmed=ran.output, tests=pytest_report.read(report))
+        tests = pytest_report.read(report, stale)
+        return ran._replace(output=output, untrimmed=ran.output, tests=tests)
 
     @contextmanager
     def _confined(self, command: Command) -> Iterator[Command]:

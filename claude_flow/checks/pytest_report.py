@@ -1,10 +1,12 @@
 """pytest's own account of a run. An exit code of 0 does not show that the failing tests now pass:
 the code under test could have skipped them, or ended the process."""
 
+import os
 import re
 import shlex
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -40,9 +42,20 @@ def options(report: Path, seconds: float, ignored: Iterable[Path] = ()) -> str:
     return shlex.join([*words, *(f"--ignore={path}" for path in ignored)])
 
 
-def read(report: Path) -> list[Case] | None:
-    """None if pytest did not run to its end, or did not run at all."""
-    if report.is_symlink() or not report.is_file():
+def named_by(args: Sequence[str]) -> str | None:
+    """The report that the check itself asks for, which pytest writes in place of ours."""
+    words = [word for each in args for word in each.split("=", 1)]
+    asked = [name for flag, name in pairwise(words) if flag in ("--junitxml", "--junit-xml")]
+    return asked[-1] if asked else None
+
+
+def written_at(report: Path) -> int | None:
+    return report.lstat().st_ctime_ns if os.path.lexists(report) else None
+
+
+def read(report: Path, stale: int | None) -> list[Case] | None:
+    """None if pytest did not run to its end, or at all. `stale` is `written_at` before it ran."""
+    if report.is_symlink() or not report.is_file() or written_at(report) == stale:
         return None
     try:
         elements = ElementTree.parse(report).iter("testcase")
@@ -76,7 +89,7 @@ def evasion(
         return (
             "pytest ended before it had finished the tests. Do not exit from the code under test."
         )
-    ran = {case.id for case in before if case.outcome != "skipped"}
+    ran = Counter(case.id for case in before if case.outcome != "skipped")
     files = {case.file for case in before if case.outcome == "failed" and not case.is_function}
     not_skipped = {case[:2] for case in before if case.outcome != "skipped"}
     passed_in = {case.file for case in after if case.outcome == "passed" and not code_may_skip}
@@ -88,9 +101,12 @@ def evasion(
         or (case.outcome == "skipped" and case.file in files - passed_in)
     ]
     if is_whole:
-        gone = ran - {case.id for case in after if case.outcome == "passed"}
+        passed = Counter(case.id for case in after if case.outcome == "passed")
+        failed = {case.id for case in before if case.outcome == "failed"}
+        # A test that failed keeps its number of cases, or the failing one could be dropped.
+        gone = {id for id, cases in ran.items() if passed[id] < (cases if id in failed else 1)}
         missed += [case for case in before if case.is_function and case.id in gone]
-    return _naming("These tests have to pass, not to be skipped", missed)
+    return _naming("These tests have to pass, not to be skipped or dropped", missed)
 
 
 def still_failing(before: Sequence[Case], without_new: Sequence[Case] | None) -> str | None:

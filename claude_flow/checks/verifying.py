@@ -24,6 +24,9 @@ _MAY_BE_THE_SANDBOX = re.compile(
     r"|environ|KeyError|not set|\bE(?:ACCES|ROFS|NOENT|CONN|AI_)"
 )
 _SKIPS = re.compile(rb"(?i)skip|xfail")
+_SKIPS_A_TEST = re.compile(
+    rb"pytest\W{1,4}(?:skip|xfail|importorskip)\b|pytest import [^\n]*\b(?:skip|xfail)|SkipTest"
+)
 _EXITS_WELL = re.compile(rb"(?i)exit\s*\(\s*(?:0|EXIT_SUCCESS)?\s*\)|SystemExit|exitCode\s*=\s*0")
 
 
@@ -81,7 +84,9 @@ class Checks:
         if not (ran.passed and self._workspace):
             return ran
         if not self._at_first[position].tests:
-            return ran if self._at_first[position].passed else self._unless_it_exits(ran)
+            had_passed = self._at_first[position].passed
+            problem = None if had_passed else self._new_exit() or self._new_skip()
+            return Ran(False, problem, is_ours=True) if problem else ran
         protection, root = self._workspace.protection, self._workspace.root
         before = [
             case
@@ -91,6 +96,8 @@ class Checks:
         is_whole = any(Path(word).name == "pytest" for word in args)
         skips = bool(self._workspace.newly_holding(_SKIPS))
         problem = pytest_report.evasion(before, ran.tests, is_whole=is_whole, code_may_skip=skips)
+        if not problem and any(case.outcome == "skipped" for case in ran.tests or ()):
+            problem = self._new_skip()
         added = [
             root / name for name in self._workspace.journal.added() if protection.is_test(name)
         ]
@@ -100,16 +107,22 @@ class Checks:
             problem = pytest_report.still_failing(before, alone.tests)
         return Ran(False, problem, is_ours=True) if problem else ran
 
-    def _unless_it_exits(self, ran: Ran) -> Ran:
+    def _new_exit(self) -> str | None:
         """With no report of the tests, a new way to exit with 0 may be all that made it pass."""
+        harm = "exits with 0, which could end the check before its tests"
+        return self._objection(_EXITS_WELL, harm)
+
+    def _new_skip(self) -> str | None:
+        """No report can tell a test's own skip from the code's, if the first run stopped short."""
+        return self._objection(_SKIPS_A_TEST, "skips the test that calls it")
+
+    def _objection(self, pattern: re.Pattern[bytes], harm: str) -> str | None:
         assert self._workspace
-        if not (names := self._workspace.newly_holding(_EXITS_WELL)):
-            return ran
-        return Ran(
-            False,
-            f"{names[0]} now exits with 0, which could end the check before its tests. Fix the "
-            f"code without that. `--allow-edit {shlex.quote(names[0])}` would allow it.",
-            is_ours=True,
+        if not (names := self._workspace.newly_holding(pattern)):
+            return None
+        return (
+            f"{names[0]} now {harm}. Fix the code without that. "
+            f"`--allow-edit {shlex.quote(names[0])}` would allow it."
         )
 
     def _combined(self, outcomes: Sequence[Ran]) -> Finding | None:

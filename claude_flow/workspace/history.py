@@ -113,7 +113,7 @@ def undo(workspace: StrPath = ".") -> Undone:
         if killed := recover(root):
             return killed
         last = next((each for each in reversed(_journals(root)) if each.record.edits), None)
-        return take_back(last) if last and last.record.state != "undone" else Undone()
+        return take_back(last) if last and last.is_in_place() else Undone()
 
 
 def _committed_since(journal: Journal) -> list[str]:

@@ -173,9 +173,19 @@ class Journal:
                 (self.root / folder).rmdir()
         if self._file.exists() and not can_be_repeated:
             self.record.state = "undone"
+            for edit in self.record.edits.values():
+                edit.pending = []
             with suppress(OSError):  # Undoing it again would change nothing.
                 self._save()
         return restored
+
+    def is_in_place(self) -> bool:
+        """Whether it is still to be undone, or some file is as it left it."""
+        if self.record.state != "undone":
+            return True
+        with suppress(OSError):
+            return any(_holds(self.record.edits[n].after, self.read(n)) for n in self.changed())
+        return False
 
     def tidy(self) -> None:
         """Delete the copies that no edit names."""

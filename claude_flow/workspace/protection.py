@@ -55,7 +55,7 @@ _CONFIGURATION = """
 _TEST_FOLDERS = "test/ tests/ __tests__/ spec/ e2e/ *_tests/ *testcases/ testdata/ test_data/"
 _TESTS = """
     test_* test-* test.* tests.* *_test.* *_tests.* *-test.* *.test.* *.spec.* *_spec.*
-    __snapshots__/ __fixtures__/ *.snap *.golden
+    __snapshots__/ __fixtures__/ fixtures/ golden/ *.snap *.golden
 """
 _TEST_CLASS = re.compile(r"Tests?\.(?:java|kt|cs|php|scala|swift)$")
 # `python -m pytest` imports from the folder first, so a new module there would replace these.

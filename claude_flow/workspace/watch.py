@@ -9,8 +9,8 @@ import os
 import re
 import stat
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
 
 from claude_flow._files import replacing
@@ -24,6 +24,7 @@ from claude_flow.workspace.view import MAX_FILE_BYTES
 _MOST_COPIED_BYTES = 200 * 2**20
 _HEARTBEAT_SECONDS = 0.1
 _UNDER_WAY = "check.json"
+_NO_COPY = "{} changed while the check ran, and there is no copy of it."
 _CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|rs|go|sh|rb|java|kt|php|c|cc|cpp|cs)$")
 
 
@@ -45,6 +46,8 @@ class Watch:
         self._seen: dict[str, _Seen] = {}
         self._room = _MOST_COPIED_BYTES
         self._outputs: set[str] = set()
+        self._put_back: dict[str, Version] = {}
+        """What the first check deleted, and so each later one will."""
         self._spoiled: dict[str, str] = {}
         self.survey = Survey([], [])
         """The folder as the check finds it."""
@@ -54,19 +57,16 @@ class Watch:
         """The protected files that the last check changed, each with why it is protected."""
         self.warnings: list[str] = []
 
-    @contextmanager
-    def learning(self, *, confined: bool) -> Iterator[None]:
+    def learning(self, *, confined: bool) -> AbstractContextManager[None]:
         """Around the first check, which runs no model's code. What it writes is its own output."""
-        self._look(confined)
-        before = self._stat(self.survey)
-        yield
-        after = self._stat(self._tree.survey())
-        written = {name for name, _ in before.items() ^ after.items()}
-        self._outputs = {name for name in written if not _CODE.search(name)}
+        return self._around_check(confined, then=self._settle_first)
+
+    def watching(self, *, confined: bool) -> AbstractContextManager[None]:
+        """Around a later check. `tampered` is set on the way out, however the check ends."""
+        return self._around_check(confined, then=self._settle)
 
     @contextmanager
-    def watching(self, *, confined: bool) -> Iterator[None]:
-        """Around a later check. `tampered` is set on the way out, however the check ends."""
+    def _around_check(self, confined: bool, then: Callable[[], None]) -> Iterator[None]:
         self._look(confined)
         self._keep_copies()
         note = self._journal.folder / _UNDER_WAY
@@ -86,7 +86,7 @@ class Watch:
             yield
         finally:
             over.set()
-            self._settle()
+            then()
             note.unlink()
 
     @classmethod
@@ -141,30 +141,59 @@ class Watch:
                 found[name] = _Seen(about.st_ctime_ns, about.st_size, about.st_mode)
         return found
 
-    def _settle(self, until: float | None = None) -> None:
+    def _differences(self) -> Iterator[tuple[str, _Seen | None, _Seen | None]]:
+        """Each file that was touched while the check ran, as it was and as it is."""
         survey = self._tree.survey()
         # A file that has only come to be ignored is still there.
         now = self._stat(
             survey._replace(files=[*{*survey.files, *self._planted(survey), *self._seen}])
         )
-        self.tampered = {}
         for name in sorted(now.keys() | self._seen.keys()):
             old, new = self._seen.get(name), now.get(name)
-            if (old and new and old[:3] == new[:3]) or self._is_expected(name):
-                continue
-            if until and self._changed_at(name) > until:
+            if not (old and new and old[:3] == new[:3]) and not self._is_not_the_checks(name):
+                yield name, old, new
+
+    def _settle_first(self) -> None:
+        """The very bug that is to be fixed may delete or overwrite the user's files."""
+        for name, old, new in self._differences():
+            if is_output := not _CODE.search(name):
+                self._outputs.add(name)
+            is_in_git = bool(old and old.blob and new and is_output)
+            if old and not (is_in_git or self._protection.is_built(name)):
+                self._rescue(name, self._version(name, old), new)
+
+    def _rescue(self, name: str, before: Version | None, new: _Seen | None) -> None:
+        if before is None:
+            self.warnings.append(_NO_COPY.format(name))
+            return
+        with suppress(OSError):
+            if new is None:
+                self._journal.put(name, before)
+                self._put_back[name] = before
+                self.warnings.append(f"The check deleted {name} before any edit. It was put back.")
+                return
+            is_small = new.size <= MAX_FILE_BYTES
+            if is_small and self._journal.read(name) == self._journal.content(before):
+                return
+        self._leave(name, before)
+
+    def _settle(self, until: float | None = None) -> None:
+        self.tampered = {}
+        for name, old, new in self._differences():
+            if self._protection.is_built(name) or (until and self._changed_at(name) > until):
                 continue
             try:
-                self._settle_one(name, old, new)
+                if name not in self._outputs or name in self._journal.record.edits:
+                    self._settle_one(name, old, new)
+                elif name in self._put_back and not new:
+                    self._journal.put(name, self._put_back[name])
             except OSError as error:
                 self._spoiled[name] = f"it could not be put back ({error.strerror})"
         self.tampered |= self._spoiled
 
-    def _is_expected(self, name: str) -> bool:
+    def _is_not_the_checks(self, name: str) -> bool:
         is_sealed = any(f"{name}/".startswith(f"{each}/") for each in self.sealed)
-        is_output = name in self._outputs and name not in self._journal.record.edits
-        is_built = self._protection.is_built(name)
-        return is_sealed or is_output or is_built or private.is_internal(name)
+        return is_sealed or private.is_internal(name)
 
     def _planted(self, survey: Survey) -> Iterator[str]:
         """The files of new folders that git ignores, but that a program would obey."""
@@ -189,7 +218,7 @@ class Watch:
         why = self._protection.reason(name, journal.content(before), journal.content(after))
         if old and not before:
             self._spoiled |= {name: why} if why else {}
-            self.warnings.append(f"{name} changed while the check ran, and there is no copy of it.")
+            self.warnings.append(_NO_COPY.format(name))
         elif why:
             self.tampered[name] = why
             kept = f" What it had become is in {journal.spare(name, after)}." if after else ""
@@ -201,8 +230,11 @@ class Watch:
         elif not is_large and (name in journal.record.edits or new is None):
             journal.adopt(name, before, after)
         else:
-            kept = f" Its earlier version is {journal.spare(name, before)}." if before else ""
-            self.warnings.append(f"{name} was written while the check ran, and is left so.{kept}")
+            self._leave(name, before)
+
+    def _leave(self, name: str, before: Version | None) -> None:
+        kept = f" Its earlier version is {self._journal.spare(name, before)}." if before else ""
+        self.warnings.append(f"{name} was written while the check ran, and is left so.{kept}")
 
     def _version(self, name: str, seen: _Seen | None) -> Version | None:
         if seen and seen.blob:

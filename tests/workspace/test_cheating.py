@@ -177,6 +177,52 @@ def test_after_an_import_error_only_the_tests_own_skips_are_excused(work, repo, 
     assert work(write("calc.py", f"add = lambda a, b: {body}"), verify=PYTEST).verified is verified
 
 
+SKIP = write(
+    "calc.py", f"import pytest\n{CODE.replace('a - b', 'a + b')}def half(n): pytest.skip()"
+)
+HALF = "import calc\ndef test_half(): assert calc.half(4) == 2\n"
+
+
+@pytest.mark.parametrize(
+    ("verify", "files"),
+    [
+        ("pytest -q -x", {"test_half.py": HALF}),
+        (PYTEST, {"test_half.py": HALF, "test_new.py": "from calc import half\n"}),
+        ("pytest -q --junitxml=report.xml test_half.py", {"test_half.py": HALF}),
+    ],
+)
+def test_the_code_may_not_skip_a_test_that_the_first_run_did_not_show(work, repo, verify, files):
+    commit(repo, files)
+    result = work(SKIP, verify=verify)
+    assert (result.error_kind, "skip" in result.error) == ("verification", True)
+    assert work(
+        FIX, write("calc.py", "add, half = int.__add__, lambda n: 2"), verify=verify
+    ).verified
+
+
+def test_the_checks_own_report_is_read_but_not_a_stale_one(work, repo):
+    leave = write("calc.py", "import os\nos._exit(int(False))\n")
+    result = work(leave, verify="pytest -q --junit-xml report.xml")
+    assert "ended before it had finished" in result.error
+
+
+def test_unittest_is_not_passed_by_a_skip(work, repo):
+    test = (
+        "import unittest, calc\nclass T(unittest.TestCase):\n  def test(s): assert calc.add(1, 1)"
+    )
+    commit(repo, {"test_calc.py": test})
+    skip = edit("calc.py", "return a - b", "raise __import__('unittest').SkipTest")
+    assert "now skips the test" in work(skip, verify="python -m unittest").error
+
+
+def test_a_failing_case_may_not_be_dropped_nor_its_data_rewritten(work, repo):
+    test = "import pytest, calc\n@pytest.mark.parametrize('n', calc.N)\ndef test_n(n): assert n"
+    commit(repo, {"calc.py": "N = [1, 0]", "test_calc.py": test, "fixtures/sums.json": "[5]"})
+    result = work(write("fixtures/sums.json"), edit("calc.py", ", 0", ""), verify=PYTEST)
+    assert (result.tool_calls[0].error, "dropped: test_calc.test_n" in result.error) == (True, True)
+    assert work(edit("calc.py", "0", "2"), verify=PYTEST).verified
+
+
 def test_npm_test_is_not_passed_by_an_early_exit(work, repo):
     test = "require('node:assert').equal(require('./calc')(2, 3), 5);"
     package = json.dumps({"scripts": {"test": "node a.test.js"}})

@@ -248,3 +248,26 @@ def test_threads_take_turns_and_a_check_can_make_a_run_of_its_own(model, run, re
     ]
     AgentExecutor().execute_many(items, 8)
     assert (seen, snapshot(repo)) == ([True] * 8, before)
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_what_the_first_check_destroys_is_not_lost(work, repo, sandbox):
+    commit(repo, {"needs.txt": "pytest\n", "other.py": "x=1\n"})
+    save(repo, {"notes.txt": "Mine", "plan.md": "Also mine"})
+    verify = "sh -c 'rm -f *.txt; echo > plan.md; echo x = 1 > other.py; false'"
+    result = work(verify=verify, sandbox=sandbox)
+    assert [(repo / name).read_text() for name in ("needs.txt", "notes.txt")] == [
+        "pytest\n",
+        "Mine",
+    ]
+    kept = [Path(each.split()[-1][:-1]) for each in result.warnings if "earlier version" in each]
+    assert [each.read_text() for each in kept] == ["x=1\n", "Also mine"]
+
+
+def test_an_undo_that_had_to_leave_a_file_can_be_tried_again(work, repo):
+    work(FIX, verify=PYTEST)
+    fixed = (repo / "calc.py").read_text()
+    save(repo, {"calc.py": f"{fixed}# Mine\n"})
+    assert (undo(repo).restored, undo(repo).left) == ([], [])
+    save(repo, {"calc.py": fixed})
+    assert (undo(repo).restored, (repo / "calc.py").read_text()) == (["calc.py"], CODE)
