@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -82,6 +84,16 @@ def test_a_secret_goes_whole_and_its_surroundings_stay(secret, frame):
 )
 def test_secrets_known_by_their_context(text, expected):
     assert scrub(text) == expected == scrub(expected)
+
+
+@pytest.mark.parametrize("gap", ["\n", "\t", "\r\n"])
+def test_an_escaped_line_break_hides_nothing(gap):
+    lines = ["Customer", "4111 1111 1111 1111", "123-45-6789", "415-555-2671", "+44 20 7946 0958"]
+    lines += ["203.0.113.7", "ada@example.org", "Authorization: Basic YWRhOnB3MTIz"]
+    lines += ["curl -u ada:hunter22 x.io", f"eyJ{NOISE[:12]}.{NOISE[:12]}.a"]
+    scrubbed = json.loads(scrub(json.dumps(gap.join(lines)))).split(gap)
+    assert scrubbed == [*map(scrub, lines)]
+    assert {*scrubbed} & {*lines} == {"Customer"}
 
 
 @pytest.mark.parametrize(

@@ -120,5 +120,9 @@ _NUMBER_RULES = (
 
 
 def mask(text: str) -> str:
+    return _mask(rules.after_escapes(_mask, text))
+
+
+def _mask(text: str) -> str:
     text = rules.apply(_MAIL_RULES, text)
     return rules.apply(_NUMBER_RULES, text) if _NUMBER_HINT.search(text) else text

@@ -5,6 +5,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+# What follows an escaped line break or tab, up to the next, if it is long enough to be masked.
+_AFTER_ESCAPE = re.compile(r"(\\[nrt])((?:(?!\\[nrt]).){6,}+)", re.DOTALL)
+
 
 @dataclass(frozen=True)
 class Rule:
@@ -36,3 +39,10 @@ def apply(rules: Iterable[Rule], text: str) -> str:
         if rule.applies(text):
             text = rule.apply(text)
     return text
+
+
+def after_escapes(mask: Callable[[str], str], text: str) -> str:
+    """In JSON, the `n` of `\\n` would pass for the start of the word that follows it."""
+    if "\\" not in text:
+        return text
+    return _AFTER_ESCAPE.sub(lambda found: found[1] + mask(found[2]), text)

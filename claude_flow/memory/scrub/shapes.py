@@ -17,7 +17,7 @@ def _is_credential(token: str) -> bool:
     return bool(is_mixed or len(token) >= 24) and not re.match("(?i)your[_-]", token)
 
 
-_AFTER_ESCAPE = r"(?<=\\[nrt])|(?<=%[0-9A-F]{2})|(?<=[\d\[;]m)"  # `\n`, `%20`, a colour code
+_AFTER_ESCAPE = r"(?<=%[0-9A-F]{2})|(?<=[\d\[;]m)"  # `%20`, or a colour code
 _EDGE = rf"(?:(?<![A-Za-z0-9])|{_AFTER_ESCAPE})"
 _ARGUMENT = r"""(?: (?<=")[^"\n]{1,512}+ | (?<=')[^'\n]{1,512}+ | [^\s"'`]++ )"""
 _OTHER_ARGUMENTS = r"(?:(?!curl\ |mysql\ -)[^\n|;&]|\\\n){0,300}?"
@@ -61,7 +61,7 @@ _RULES = (
     Rule(
         "TOKEN",
         "eyJ",
-        r"(?:(?<![\w-])|(?<=\\[nrt])|(?<=\[\dm)|(?<=[\[;]\d\dm))eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+",
+        r"(?:(?<![\w-])|(?<=\[\dm)|(?<=[\[;]\d\dm))eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]*+",
     ),
     Rule(
         "TOKEN",
@@ -106,4 +106,9 @@ _RULES = (
 
 
 def mask(text: str) -> str:
+    """The whole text comes first, since a key or a password may hold an escape."""
+    return rules.after_escapes(_mask, _mask(text))
+
+
+def _mask(text: str) -> str:
     return rules.apply(_RULES, text)
