@@ -8,7 +8,17 @@ from itertools import islice
 
 from claude_flow.errors import AgentError
 
-_DECODER = json.JSONDecoder(parse_constant=int, strict=False)  # `int` refuses NaN and Infinity.
+
+def _one_value_a_key(pairs: list[tuple[str, object]]) -> dict[str, object]:
+    fields = dict(pairs)
+    for key, value in pairs if len(fields) < len(pairs) else ():
+        if fields[key] != value:
+            raise AgentError(f"The answer gives {key[:100]!r} two values.", "invalid_output")
+    return fields
+
+
+# `int` refuses NaN and Infinity.
+_DECODER = json.JSONDecoder(parse_constant=int, strict=False, object_pairs_hook=_one_value_a_key)
 _STRING, _CONTROL = re.compile(r'"(?:[^"\\]++|\\.)*+"'), re.compile(r"[\0-\x1f]")
 _FENCE = re.compile(r"```([\w+-]*)[ \t]*\r?\n(.*?)```", re.DOTALL)
 # A value starts a line or follows a colon or a sentence. Other brackets are part of a sentence.

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import jsonschema_rs
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from claude_flow._model import explain
 from claude_flow.checks.schema_files import SchemaFile
@@ -54,7 +54,7 @@ class JsonSchema:
             raise InvalidInputError(f"--schema is not a usable JSON Schema: {problem}") from None
 
         def parse(answer: str) -> Any:
-            value = json.loads(answer)
+            _refuse_echo(value := json.loads(answer), file.schema)
             try:
                 errors = list(islice(validator.iter_errors(value), _MOST_PROBLEMS))
             except ValueError as error:  # It is nested too deeply, or is not valid Unicode.
@@ -81,16 +81,29 @@ def _of_type(output_type: Any) -> OutputShape:
 
     def parse(answer: str) -> Any:
         try:
-            return adapter.validate_json(answer)
+            parsed = adapter.validate_json(answer)
         except ValidationError as error:
             raise Mismatch(explain(error)) from None
         except Exception as error:  # From the caller's own validator.
             raise AgentError(f"output_type raised {error!r}", "verifier_error") from error
+        _refuse_echo(value := json.loads(answer), schema)
+        is_unfilled = isinstance(parsed, BaseModel) and not parsed.model_fields_set
+        if is_unfilled and value and schema.get("properties"):  # Every key was ignored.
+            raise Mismatch(f"It has none of the fields: {', '.join(schema['properties'])}")
+        return parsed
 
     return OutputShape(schema, schema, parse, is_python_type=True)
 
 
 _of_class: Callable[[Any], OutputShape] = lru_cache(maxsize=64)(_of_type)
+
+
+def _refuse_echo(value: object, schema: object) -> None:
+    """A schema can be valid by itself, as when its fields are optional, or one is `title`."""
+    match value, schema:
+        case {"properties": dict(given)}, {"properties": dict(fields)}:
+            if fields and given.keys() == fields.keys() and "properties" not in fields:
+                raise Mismatch("It repeats the schema. Give an object that has the fields.")
 
 
 def _describe(error: jsonschema_rs.ValidationError) -> str:

@@ -9,7 +9,7 @@ import anthropic
 import pytest
 from pydantic import BaseModel, Field
 
-from claude_flow import InvalidInputError
+from claude_flow import InvalidInputError, JsonSchema
 from tests.agent_runs.test_vendors import assert_valid
 from tests.support import PROVIDERS
 
@@ -82,6 +82,35 @@ def test_an_answer_of_another_type_fails(fake_agent, run):
     result = run(output_type=Point)
     assert (result.error_kind, result.parsed) == ("invalid_output", None)
     assert run(output_type=Point).parsed == Point(1)
+
+
+class Ticket(BaseModel):
+    """A support ticket."""
+
+    title: str = ""
+    description: str = ""
+
+
+@pytest.mark.parametrize(
+    ("answer", "said"),
+    [
+        (json.dumps(Ticket.model_json_schema()), "repeats the schema"),
+        ('{"properties": {"title": "A", "description": "B"}}', "repeats the schema"),
+        ('{"error": "I cannot do that"}', "none of the fields: title, description"),
+        ('Here: {"title": "A", "title": "B"}', "gives 'title' two values"),
+    ],
+)
+def test_what_only_happens_to_validate_is_no_answer(fake_agent, run, answer, said):
+    fake_agent.answer(answer, "{}")
+    result = run(output_type=Ticket)
+    assert (result.error_kind, said in result.error) == ("invalid_output", True)
+    assert run(output_type=Ticket).parsed == Ticket()
+
+
+def test_a_schema_file_is_no_answer_to_itself(fake_agent, run):
+    Path("schema.json").write_text(schema := json.dumps(Ticket.model_json_schema()))
+    fake_agent.answer(schema)
+    assert "repeats the schema" in run(output_type=JsonSchema("schema.json")).error
 
 
 def test_a_type_without_a_schema_is_refused(fake_agent, run):
