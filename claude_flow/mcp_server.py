@@ -12,6 +12,7 @@ from pydantic import Field, StrictInt
 
 from claude_flow import ReasoningBank, rule_files
 from claude_flow.errors import ClaudeFlowError
+from claude_flow.memory.cleaning import LONGEST_RULE_BYTES
 from claude_flow.memory.notes.note import MemoryEntry, NoteType
 from claude_flow.views import Memory
 
@@ -155,9 +156,10 @@ def _lesson(lesson: Memory) -> dict[str, Any]:
             shown["content"] = (
                 "\n".join(each.feedback for each in example.verdicts) or example.error
             )
-    return {
-        key: value[:_PREVIEW] if isinstance(value, str) else value for key, value in shown.items()
-    }
+    shown |= {"paths": lesson.paths} if lesson.paths else {}
+    most = LONGEST_RULE_BYTES if lesson.kind == "rule" else _PREVIEW
+    cut = {key: v[:most] for key, v in shown.items() if isinstance(v, str) and len(v) > most}
+    return shown | cut | ({"truncated": True} if cut else {})
 
 
 def _bounded(items: Iterable[dict[str, Any]]) -> str:

@@ -78,6 +78,20 @@ def test_an_agents_word_counts_as_a_models(fake_agent, run, bank):
     assert (bank.get(checked.lessons[0].id).outcome, len(bank.list(review=True))) == ("success", 3)
 
 
+def test_a_rule_comes_whole_with_its_paths_and_a_cut_lesson_is_marked(bank):
+    bank.add_rule(rule := "Be brief. " * 300 + "End.", paths=["src/*.py"])
+    bank.add("Rotate the logs", rule)
+
+    async def scenario(call):
+        [shown], [lesson] = (
+            await call("rules", task="Any"),
+            await call("recall", task="Rotate logs"),
+        )
+        assert (shown["content"], shown["paths"], lesson["truncated"]) == (rule, ["src/*.py"], True)
+
+    session(scenario)
+
+
 def test_replies_are_bounded_and_a_long_note_can_be_paged(notes):
     content = "word " * 8000
     for _ in range(60):

@@ -337,3 +337,35 @@ def test_a_change_of_confidence_undoes_no_edit_made_elsewhere(team, alice, bob):
     bob.update(rule, confidence=0.95)
     settle(team, alice, bob)
     assert bob.get(rule).content == alice.get(rule).content == "Use spaces"
+
+
+def test_a_rule_holds_for_the_team_until_its_heir_can_be_shared(team, alice, bob):
+    old = alice.add_rule("Mail nobody.")
+    settle(team, alice, bob)
+    kept_here = alice.add_rule("Mail ops@acme.test.", replaces=old, scrub=False)
+    settle(team, alice, bob)
+    assert [rule.content for rule in bob.rules_for("Task")] == ["Mail nobody."]
+    alice.add_rule("Mail the desk.", replaces=kept_here)
+    settle(team, alice, bob)
+    assert [rule.content for rule in bob.rules_for("Task")] == ["Mail the desk."]
+
+
+def test_two_replacements_of_one_rule_go_to_review(team, alice, bob):
+    old = alice.add_rule("Prefix is shop_.")
+    settle(team, alice, bob)
+    heirs = {alice.add_rule("Say store_.", replaces=old), bob.add_rule("Use mart_.", replaces=old)}
+    settle(team, alice, bob)
+    bob.consolidate()
+    assert {rule.id for rule in bob.list(review=True)} == heirs
+
+
+def test_accepting_a_run_leaves_a_rule_that_has_been_given_a_check(team, alice, bob, caplog):
+    task_id = alice.run("List the orders", "select * from orders")
+    for note in ("Name the columns.", "Be brief."):
+        alice.feedback(task_id, False, note, always=True)
+    alice.update(alice.rules_for("Task")[0].id, forbid=r"select \*")
+    settle(team, alice, bob)
+    bob.feedback(task_id, True)
+    settle(team, alice, bob)
+    assert [rule.content for rule in alice.rules_for("Task")] == ["Name the columns."]
+    assert "is withdrawn: Be brief." in caplog.text

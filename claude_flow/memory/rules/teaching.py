@@ -1,5 +1,6 @@
 """Where rules come from. Only a person, or a check's proof on several tasks, puts one in force."""
 
+import logging
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -22,6 +23,7 @@ _TASKS_TO_PROVE = 2
 _CONFIDENCE: dict[Evidence, float] = {"person": 0.9, "check": 0.7, "unchecked": 0.4}
 _MOST_SOURCES, _COMPARED_CHARACTERS = 20, 500
 _JSON_VALUE = re.compile(r'":\s*"([^"]{1,100})"')
+log = logging.getLogger("claude_flow")
 
 
 def draft(content: str, origin: str, evidence: Evidence, **more: Any) -> Rule:
@@ -73,12 +75,16 @@ def flag_opposed(sql: Sql, rule: Rule, among: Iterable[Rule]) -> list[Rule]:
     def meet(one: str | None, other: str | None) -> bool:
         return not (one and other) or folded(one) == folded(other)
 
+    def are_rivals(other: Rule) -> bool:
+        """Two teammates have each replaced one rule."""
+        return bool(rule.replaces) and rule.replaces == other.replaces
+
     return [
         other
         for other in among
         if other.id != rule.id and meet(rule.domain, other.domain) and meet(rule.agent, other.agent)
-        if look_opposed(rule.content, other.content)
-        and store.link(sql, min(rule.id, other.id), max(rule.id, other.id), "contradicts")
+        if are_rivals(other) or look_opposed(rule.content, other.content)
+        if store.link(sql, min(rule.id, other.id), max(rule.id, other.id), "contradicts")
     ]
 
 
@@ -120,14 +126,17 @@ def retire_advice(sql: Sql, run: Run, keep: Iterable[str] = ()) -> None:
 
 
 def withdraw(sql: Sql, note: str, task_id: str, domain: str | None, *, always_too: bool) -> None:
-    """Take back what a note on one run taught. A rule that was taught elsewhere too stays."""
+    """Take back what a note on one run taught. A rule with more behind it than that stays."""
     for rule in rule_store.saying_the_same(sql, note, domain, None):
         if task_id not in rule.taught_by or (rule.tier == "always" and not always_too):
             continue
         rule.taught_by = tuple(each for each in rule.taught_by if each != task_id)
-        if rule.taught_by or (rule.origin != "feedback" and rule.tier != "pending"):
+        is_a_persons_work = rule.origin != "feedback" or rule.edits or any(rule.terms)
+        if rule.taught_by or (is_a_persons_work and rule.tier != "pending"):
             store.save(sql, rule)
         else:
+            if rule.is_in_force:
+                log.warning("Rule %s is withdrawn: %s", rule.id, headline(rule.content, 200))
             store.delete(sql, rule.id)
             ledger.forget(sql, "lesson", rule.id)
 

@@ -12,8 +12,10 @@ from claude_flow.memory.formats.prose import typed_lesson, typed_run
 from claude_flow.memory.notes.board import checked_note
 from claude_flow.memory.patterns import tally
 from claude_flow.memory.records import AnyRecord, from_data
+from claude_flow.memory.records import get as get_record
 from claude_flow.memory.scrub import scrub
 from claude_flow.memory.sharing import records
+from claude_flow.memory.sqlite.connection import Sql
 from claude_flow.memory.versions.ledger import Entry, RecordKind
 from claude_flow.memory.versions.version import Version
 
@@ -171,10 +173,13 @@ def write(entry: Entry, record: dict[str, Any] | None) -> dict[str, Any] | None:
     return line | {"counted": more, "standing": tally.standing(entry)[:4]}
 
 
-def fit_to_leave(entry: Entry, record: dict[str, Any]) -> dict[str, Any] | None:
+def fit_to_leave(sql: Sql, entry: Entry, record: dict[str, Any]) -> dict[str, Any] | None:
     """Scrubbed again, since other programs write here too. None if it was stored unscrubbed."""
     if records.is_verbatim(record) or scrub(entry.id or "") != entry.id:
         return None
+    heir_id = entry.kind == "lesson" and record["data"].get("replaced_by")
+    if heir_id and (heir := get_record(sql, str(heir_id))) and heir.verbatim:
+        return None  # Or teammates would lose this rule, and not get the other.
     return record | cleaned(entry.kind, record, scrubbing=True)
 
 

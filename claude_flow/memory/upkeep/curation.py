@@ -46,6 +46,7 @@ def add_rule(sql: Sql, new: Rule) -> Rule:
     same = rule_store.saying_the_same(sql, new.content, new.domain, new.agent)
     rule = teaching.teach(sql, new)
     matching.validate(rule.to_memory())
+    _retire_forerunners(sql, rule)
     for earlier in [old] if old and not rule.to_memory().is_enforced else same[:1]:
         for name in ("forbid", "require", "check"):
             if (lost := getattr(earlier, name)) and lost != getattr(rule, name):
@@ -146,14 +147,16 @@ def _retire(sql: Sql, rule: Rule, new_words: str, heir_id: str) -> None:
 
 
 def _retire_forerunners(sql: Sql, rule: Rule) -> None:
-    """What it replaced in the memory that it was imported from may still be in force here."""
-    met, earlier_id = {rule.id}, rule.replaces
-    while earlier_id not in met and isinstance(earlier := records.get(sql, earlier_id), Rule):
+    """All that it replaces, in turn. One may be in force still, if this rule was imported."""
+    met, heir = {rule.id}, rule
+    while heir.replaces not in met and isinstance(earlier := records.get(sql, heir.replaces), Rule):
         if not earlier.replaced_by:
-            _retire(sql, earlier, rule.content, rule.id)
             log.warning("Rule %s no longer applies: %s", earlier.id, headline(earlier.content, 200))
+        # For an unscrubbed heir, the team was not told of the retirement.
+        if not earlier.replaced_by or (heir.verbatim and heir is not rule):
+            _retire(sql, earlier, rule.content, rule.id)
         met.add(earlier.id)
-        earlier_id = earlier.replaces
+        heir = earlier
 
 
 def _strike(sql: Sql, rule: Rule) -> None:

@@ -190,7 +190,7 @@ class _Exchange:
             if (
                 record
                 and not self._unscrubbed
-                and not (record := lines.fit_to_leave(entry, record))
+                and not (record := lines.fit_to_leave(sql, entry, record))
             ):
                 self.report.withheld += 1
                 return None

@@ -124,7 +124,7 @@ def _lines(sql: Sql, only: _Filter, *, with_notes: bool) -> Iterator[dict[str, A
 def _sealed(sql: Sql, entry: Entry, only: _Filter) -> Iterator[dict[str, Any]]:
     if not (only.accepts(entry) and (record := records.read(sql, entry))):
         return
-    if not (only.unscrubbed or (record := lines.fit_to_leave(entry, record))):
+    if not (only.unscrubbed or (record := lines.fit_to_leave(sql, entry, record))):
         yield _WITHHELD
     elif line := lines.write(entry, record):
         line.get("data", {}).pop("imported", None)  # It says something of this file only.
