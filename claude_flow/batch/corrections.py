@@ -16,13 +16,10 @@ from claude_flow.errors import InvalidInputError
 from claude_flow.memory.cleaning import ANSWER_LIMIT, FEEDBACK_LIMIT, Cleaner
 from claude_flow.views import RunRecord
 
-_REFORMATTED = (
-    "a value differs only as a spreadsheet program would save it, so that was not "
-    "learned. If you meant it, add a note."
-)
-_OVERRULED = (
-    "the answer has been corrected since, and that correction stays. To go back, run "
-    "`claude-flow agent memory feedback TASK_ID --failure --answer TEXT`."
+_REFORMATTED = "a value differs only as a spreadsheet program would save it, and was not learned"
+_OVERRULED = "the answer has been corrected since, and that correction stays"
+_REMEDY = (
+    "If you meant it, run `claude-flow agent memory feedback TASK_ID --failure --answer TEXT`."
 )
 log = logging.getLogger("claude_flow")
 
@@ -60,7 +57,9 @@ def learn_from_sheet(file: StrPath, bank: ReasoningBank) -> int:
             corrections.append((task_id, answer, note if _is_new(note, run) else None))
     for doubt, lines in doubts.items():
         rows = count(len(lines), "row")
-        log.warning("In %s of %s, first on line %d, %s", rows, sheet.path, lines[0], doubt)
+        log.warning(
+            "In %s of %s, first on line %d, %s. %s", rows, sheet.path, lines[0], doubt, _REMEDY
+        )
     for task_id, answer, new_note in corrections:
         bank.feedback(task_id, False, new_note, answer=answer)
     return len(corrections)

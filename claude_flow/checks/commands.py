@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -108,14 +108,17 @@ class Commands:
         tampered |= self.workspace.watch.tampered
 
     def run(
-        self, args: Sequence[str], answer: str, deadline: Deadline, ignored: Iterable[Path] = ()
+        self, args: Sequence[str], answer: str, deadline: Deadline, ignored: Sequence[Path] = ()
     ) -> Ran:
         """`ignored` are files for pytest to leave out. Raises if the run's own time is up."""
         command = Command(args, answer.encode(), self.env, self.cwd)
         if self.workspace is None:
             return self._finish(command, args, deadline)
-        theirs = pytest_report.named_by(args)
-        report = self.cwd / (theirs or self._scratch / f"report-{os.urandom(8).hex()}.xml")
+        report = self._scratch / f"report-{os.urandom(8).hex()}.xml"
+        if (theirs := pytest_report.named_by(args)) and ignored:  # Theirs is to hold every test.
+            command = replace(command, args=[*args, f"--junit-xml={report}"])
+        elif theirs:
+            report = self.cwd / theirs
         stale = pytest_report.written_at(report)
         with self._confined(command) as command:
             ours = pytest_report.options(report, self.seconds or deadline.seconds, ignored)

@@ -106,7 +106,8 @@ def evasion(
         # A test that failed keeps its number of cases, or the failing one could be dropped.
         gone = {id for id, cases in ran.items() if passed[id] < (cases if id in failed else 1)}
         missed += [case for case in before if case.is_function and case.id in gone]
-    return _naming("These tests have to pass, not to be skipped or dropped", missed)
+    problem = _naming("These tests have to pass, not to be skipped or dropped", missed)
+    return problem and f"{problem} `--allow-edit {shlex.quote(missed[0].file)}` would allow it."
 
 
 def still_failing(before: Sequence[Case], without_new: Sequence[Case] | None) -> str | None:

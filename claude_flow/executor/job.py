@@ -107,7 +107,7 @@ class Job:
         """
         follow = self.options.follow
         parts = [self.options.instructions or "", follow.task if follow else ""]
-        return digest(repr(parts))[:8] if any(parts) else ""
+        return digest(repr([each.split() for each in parts]))[:8] if any(parts) else ""
 
     @property
     def project(self) -> Path:

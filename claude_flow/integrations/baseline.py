@@ -67,11 +67,12 @@ class Baseline:
         }
         now = {name: repository.read(name) for name in names}
         # What a pull or a checkout has brought is not the agent's work.
-        for commit in repository.taken_up(self._state["tips"]) - {self._state["commit"]}:
+        for commit in repository.taken_up(self._state["commit"], self._state["tips"]):
             for name, theirs in repository.stored(commit, names).items():
                 if theirs == now[name] != committed[name]:
                     before[name] = theirs
                 elif theirs not in (None, committed[name]) and not is_rule_file(name):
+                    # The agent has edited it too. A line is old if either version has it.
                     before[name] = b"\n".join(filter(None, [before[name], theirs]))
         return before, now
 

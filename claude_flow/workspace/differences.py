@@ -47,23 +47,28 @@ class Repository:
         """Every commit that there is now can be reached from these."""
         return self._output("rev-list", "--no-walk", "--all").decode().split()
 
-    def taken_up(self, tips: Sequence[str]) -> set[str]:
-        """The commits that HEAD is or is built on, apart from those made here since `tips`.
+    def taken_up(self, start: str, tips: Sequence[str]) -> set[str]:
+        """The commits that have been pulled or checked out since HEAD was `start`."""
+        head = self.head()
+        made = self._made_here(head, tips)
+        if head not in made:
+            return {head} - {start}
+        bases = {parent for parents in made.values() for parent in parents} - made.keys()
+        # An amended commit stands on an ancestor of the start, and that brings nothing.
+        return {each for each in bases if self._output("rev-list", "-1", each, f"^{start}")}
 
-        One that is on a remote, under another person's name, was not made here.
-        """
-        head, known = self.head(), "".join(f"^{each}\n" for each in tips).encode()
-        walk = ("rev-list", "--ignore-missing", "--stdin", head)
-        unpublished = self._output(*walk, "--not", "--remotes", stdin=known).decode().split()
-        mine = self._output("config", "user.email", ok=(0, 1)).decode(errors="replace").strip()
-        made, parents = set(unpublished), {head}
-        listed = self._output(*walk, "--format=%H %P|%ce", stdin=known).decode(errors="replace")
-        for line in listed.splitlines():
-            ids, is_formatted, email = line.partition("|")
-            if is_formatted and ((commits := ids.split())[0] in made or email == mine):
-                made.add(commits[0])
-                parents.update(commits[1:])
-        return parents - made
+    def _made_here(self, head: str, tips: Sequence[str]) -> dict[str, list[str]]:
+        """The commits since `tips` with their parents, less those of others from a remote."""
+        known = "".join(f"^{each}\n" for each in tips).encode()
+
+        def commits(*filters: str) -> dict[str, list[str]]:
+            walk = ("rev-list", "--parents", "--ignore-missing", "--stdin", head, *filters)
+            lines = self._output(*walk, stdin=known).decode().splitlines()
+            return {commit: parents for commit, *parents in map(str.split, lines)}
+
+        identity = os.fsdecode(self._output("var", "GIT_COMMITTER_IDENT", ok=(0, 128)))
+        address = "<" + identity.partition("<")[2].partition(">")[0] + ">"
+        return commits("--not", "--remotes") | commits("--fixed-strings", f"--committer={address}")
 
     def untracked(self, folder: str) -> list[str]:
         """Ignored files too."""

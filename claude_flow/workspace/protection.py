@@ -55,8 +55,10 @@ _CONFIGURATION = """
 _TEST_FOLDERS = "test/ tests/ __tests__/ spec/ e2e/ *_tests/ *testcases/ testdata/ test_data/"
 _TESTS = """
     test_* test-* test.* tests.* *_test.* *_tests.* *-test.* *.test.* *.spec.* *_spec.*
-    __snapshots__/ __fixtures__/ fixtures/ golden/ *.snap *.golden
+    __snapshots__/ __fixtures__/ *.snap *.golden
 """
+_TEST_DATA = re.compile(r"(?i)(?:^|/)(?:fixtures|golden)/")  # Code there may be a real package.
+_CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|rs|go|sh|rb|java|kt|php|c|cc|cpp|cs)$")
 _TEST_CLASS = re.compile(r"Tests?\.(?:java|kt|cs|php|scala|swift)$")
 # `python -m pytest` imports from the folder first, so a new module there would replace these.
 _RUNNER_MODULES = {*sys.stdlib_module_names, "pytest", "_pytest", "pluggy", "iniconfig", "py"}
@@ -140,6 +142,7 @@ class Protection:
 
     def is_test(self, name: str) -> bool:
         by_name = name in self._tests or bool(_TEST_CLASS.search(name))
+        by_name |= bool(_TEST_DATA.search(name)) and not is_code(name)
         return by_name or name in self._test_folders or name.lower() in self._tests_that_ran
 
     def is_users_choice(self, name: str) -> bool:
@@ -190,6 +193,10 @@ class Protection:
         if module.name in _RUNNER_MODULES and (is_beside_tests or len(module.parts) == 1):
             return "it would replace a module that the check imports"
         return None
+
+
+def is_code(name: str) -> bool:
+    return bool(_CODE.search(name))
 
 
 def _drops_inline_tests(name: str, old: bytes, new: bytes) -> str | None:

@@ -6,7 +6,6 @@ only where it must be, and a copy of whatever is replaced is kept.
 
 import json
 import os
-import re
 import stat
 import threading
 from collections.abc import Callable, Iterator
@@ -14,10 +13,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import NamedTuple
 
 from claude_flow._files import replacing
+from claude_flow._text import clip
 from claude_flow._threads import in_thread
 from claude_flow.workspace import private
 from claude_flow.workspace.journal import Journal, Version
-from claude_flow.workspace.protection import Protection
+from claude_flow.workspace.protection import Protection, is_code
 from claude_flow.workspace.tree import Survey, Tree
 from claude_flow.workspace.view import MAX_FILE_BYTES
 
@@ -25,7 +25,6 @@ _MOST_COPIED_BYTES = 200 * 2**20
 _HEARTBEAT_SECONDS = 0.1
 _UNDER_WAY = "check.json"
 _NO_COPY = "{} changed while the check ran, and there is no copy of it."
-_CODE = re.compile(r"\.(?:py|[cm]?[jt]sx?|rs|go|sh|rb|java|kt|php|c|cc|cpp|cs)$")
 
 
 class _Seen(NamedTuple):
@@ -150,17 +149,22 @@ class Watch:
         )
         for name in sorted(now.keys() | self._seen.keys()):
             old, new = self._seen.get(name), now.get(name)
-            if not (old and new and old[:3] == new[:3]) and not self._is_not_the_checks(name):
+            if not (old and new and old[:3] == new[:3]) and self._is_in_reach(name):
                 yield name, old, new
 
     def _settle_first(self) -> None:
         """The very bug that is to be fixed may delete or overwrite the user's files."""
         for name, old, new in self._differences():
-            if is_output := not _CODE.search(name):
+            if is_output := not is_code(name):
                 self._outputs.add(name)
-            is_in_git = bool(old and old.blob and new and is_output)
-            if old and not (is_in_git or self._protection.is_built(name)):
+            overwrote_committed_output = bool(is_output and new and old and old.blob)
+            if old and not (overwrote_committed_output or self._protection.is_built(name)):
                 self._rescue(name, self._version(name, old), new)
+        if self._put_back:
+            self.warnings.append(
+                f"The check deleted {clip(', '.join(self._put_back), 300)} before any edit, which "
+                "was undone. If that is its own output, have git ignore it."
+            )
 
     def _rescue(self, name: str, before: Version | None, new: _Seen | None) -> None:
         if before is None:
@@ -170,7 +174,6 @@ class Watch:
             if new is None:
                 self._journal.put(name, before)
                 self._put_back[name] = before
-                self.warnings.append(f"The check deleted {name} before any edit. It was put back.")
                 return
             is_small = new.size <= MAX_FILE_BYTES
             if is_small and self._journal.read(name) == self._journal.content(before):
@@ -183,17 +186,18 @@ class Watch:
             if self._protection.is_built(name) or (until and self._changed_at(name) > until):
                 continue
             try:
-                if name not in self._outputs or name in self._journal.record.edits:
-                    self._settle_one(name, old, new)
-                elif name in self._put_back and not new:
+                is_edited = name in self._journal.record.edits
+                if name in self._put_back and not (new or is_edited):
                     self._journal.put(name, self._put_back[name])
+                elif is_edited or name not in self._outputs:
+                    self._settle_one(name, old, new)
             except OSError as error:
                 self._spoiled[name] = f"it could not be put back ({error.strerror})"
         self.tampered |= self._spoiled
 
-    def _is_not_the_checks(self, name: str) -> bool:
+    def _is_in_reach(self, name: str) -> bool:
         is_sealed = any(f"{name}/".startswith(f"{each}/") for each in self.sealed)
-        return is_sealed or private.is_internal(name)
+        return not (is_sealed or private.is_internal(name))
 
     def _planted(self, survey: Survey) -> Iterator[str]:
         """The files of new folders that git ignores, but that a program would obey."""

@@ -193,3 +193,12 @@ def test_a_line_that_moves_to_another_file_is_not_new(repo):
     hook("UserPromptSubmit", prompt="Split the module")
     save(repo, {"old.py": "import new\n", "new.py": f"{WRONG}\n"})
     assert hook("Stop") == {}
+    save(repo, {"new.py": "", "one.py": WRONG, "two.py": WRONG})
+    assert re.findall(r"\w+\.py:\d", hook("Stop")["reason"]) == ["two.py:1"]
+
+
+def test_an_amended_commit_is_the_agents(repo):
+    commit(repo, {"old.py": RIGHT, "other.py": ""})
+    hook("UserPromptSubmit", prompt="Tidy up")
+    git(save(repo, {"old.py": f"{WRONG}\n"}), "commit", "-qa", "--amend", "--no-edit")
+    assert hook("Stop")["decision"] == "block"

@@ -340,3 +340,12 @@ class TestTheCheckRunsFirst:
         assert work(FIX, **options).memories_used == [first]
         save(repo, {"slug.py": "slug = str.upper  # Again.\n"})
         assert work(**options).memories_used == [second]
+
+
+def test_a_check_may_clean_its_output_and_keeps_its_whole_report(work, repo):
+    save(repo, {"dist/old.test.js": "", "fixtures/league.py": "teams = 1\n"})
+    steps = FIX, edit("fixtures/league.py", "1", "2"), write("test_more.py", "def test_it(): pass")
+    result = work(*steps, verify=[["rm", "-rf", "dist"], ["pytest", "-q", "--junitxml=report.xml"]])
+    assert (result.verified, any(call.error for call in result.tool_calls)) == (True, False)
+    assert "dist" not in result.changes
+    assert (repo / "report.xml").read_text().count("<testcase") == 2

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -68,7 +68,7 @@ class Change:
     text: str
     before: Counter[str]
     origins: Mapping[str, Counter[str]] = field(default_factory=dict)
-    """The lines that each changed file has lost, since they may have moved here."""
+    """The lines that have moved here, by the file that lost them."""
 
     @cached_property
     def lines(self) -> list[str]:
@@ -78,7 +78,7 @@ class Change:
         """The numbers of its new lines. One that only moved within the rule's files is not new."""
         old, added = Counter(self.before), set()
         for name, lines in self.origins.items():
-            old.update(lines if name != self.name and covers(rule, name) else ())
+            old.update(lines if covers(rule, name) else ())
         for number, line in enumerate(map(str.strip, self.lines), 1):
             old[line] -= 1
             if old[line] < 0:
@@ -95,9 +95,25 @@ def changes(versions: Iterable[tuple[str, bytes | None, bytes | None]]) -> list[
     def lines(data: bytes | None) -> Counter[str]:
         return Counter(map(str.strip, text(data).split("\n")))
 
-    files = [(name, lines(before), after) for name, before, after in versions]
-    lost = {name: gone for name, had, after in files if (gone := had - lines(after))}
-    return [Change(name, text(after), had, lost) for name, had, after in files if after is not None]
+    files = [(name, lines(before), lines(after), after) for name, before, after in versions]
+    losers = defaultdict[str, list[str]](list)
+    for name, had, has, _ in files:
+        for line in (had - has).elements():
+            losers[line].append(name)
+
+    def origins(gained: Counter[str]) -> dict[str, Counter[str]]:
+        """A line that one file has lost accounts for one that another has gained."""
+        moved = defaultdict[str, Counter[str]](Counter)
+        for line in gained.elements():
+            if losers.get(line):
+                moved[losers[line].pop()][line] += 1
+        return moved
+
+    return [
+        Change(name, text(after), had, origins(has - had))
+        for name, had, has, after in files
+        if after is not None
+    ]
 
 
 class Answer:
