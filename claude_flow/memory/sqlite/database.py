@@ -201,11 +201,16 @@ class Database:
                 self._locked_by = None
 
     def _open_to_write(self) -> None:
+        if self._has_checked_folder and self._takes_writes():
+            return
         self._create()
+        if not self._takes_writes():
+            raise StoreError(f"The memory database {self.path} is read-only.")
+
+    def _takes_writes(self) -> bool:
         with no_fork():
             self._open()
-        if self._is_copy:
-            raise StoreError(f"The memory database {self.path} is read-only.")
+        return self.writable
 
     def _create(self) -> None:
         if not (self._fixed or self._has_checked_folder):

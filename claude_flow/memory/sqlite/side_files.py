@@ -49,9 +49,8 @@ def locked(file: Path, seconds: float) -> Iterator[None]:
         finally:
             unlock_descriptor(descriptor)
     finally:
-        with no_fork():
-            _descriptors.discard(descriptor)
-            os.close(descriptor)
+        _descriptors.discard(descriptor)  # It holds no lock by now, so a fork may come between.
+        os.close(descriptor)
 
 
 def _close_inherited() -> None:
