@@ -71,8 +71,8 @@ def changes():
 
 def seconds(text, repeats=1):
     start = process_time()
-    for _ in range(repeats):
-        scrub(text)
+    for number in range(repeats):
+        scrub(text + " " * (number % 100))  # Or the cache of recent texts would answer.
     return (process_time() - start) / repeats
 
 
