@@ -3,13 +3,17 @@
 import json
 import re
 from contextlib import suppress
+from datetime import date
 from decimal import Decimal
+from unicodedata import normalize
 
 from claude_flow._text import as_json
 
 _FORMULA = re.compile(r"(?![-+]?\d+(?:[.,]\d+)?\Z)'*(?:[\t\r]|\s*[=+@＝＋－＠-])")
 _NUMBER = re.compile(r"([-+]?\d+(?:[.,]\d+)?(?:E[-+]?\d{1,3})?) ?(%?)", re.ASCII | re.IGNORECASE)
 _MOMENT = re.compile(r"\d{1,4}(?:[-/.: T]\d{1,4}){1,5}", re.ASCII)
+_MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_DAY_0 = date(1899, 12, 30)
 _DIGITS_KEPT = 15  # By Excel, of a longer number.
 
 
@@ -38,12 +42,12 @@ def value_of(cell: str) -> object:
 
 def is_reformatted(cell: str, text: str) -> bool:
     """Whether a spreadsheet program may have saved `text` as `cell`, with nobody's help."""
-    cell, text = cell.strip(), text.strip()
+    cell, text = (normalize("NFC", each.strip()) for each in (cell, text))
     if (now := _NUMBER.fullmatch(cell)) and (then := _NUMBER.fullmatch(text)):
         return now[2] == then[2] and _is_same_number(now[1], then[1], may_grow=bool(now[2]))
-    if _MOMENT.fullmatch(cell) and _MOMENT.fullmatch(text):
-        return _layout(cell) != _layout(text) and _parts(cell) == _parts(text)
-    return cell in ("TRUE", "FALSE") and cell == text.upper()
+    if _MOMENT.fullmatch(text):
+        return _is_same_moment(cell, text)
+    return cell == text or (cell in ("TRUE", "FALSE") and cell == text.upper())
 
 
 def _is_same_number(cell: str, text: str, *, may_grow: bool) -> bool:
@@ -53,6 +57,15 @@ def _is_same_number(cell: str, text: str, *, may_grow: bool) -> bool:
         return format(then, f".{len(now.as_tuple().digits) - 1}E") == format(now, "E")
     is_near = abs(now - then) <= abs(then).scaleb(1 - _DIGITS_KEPT)
     return is_near and (may_grow or len(cell) <= len(text))
+
+
+def _is_same_moment(cell: str, text: str) -> bool:
+    """In another layout, with its month named, or as a count of days."""
+    with suppress(ValueError):
+        return int(cell) == (date.fromisoformat(text) - _DAY_0).days
+    figures = re.sub("|".join(_MONTHS), lambda found: str(_MONTHS.index(found[0]) + 1), cell)
+    is_laid_out_anew = bool(_MOMENT.fullmatch(figures)) and _layout(cell) != _layout(text)
+    return is_laid_out_anew and _parts(figures) == _parts(text)
 
 
 def _layout(moment: str) -> str:
