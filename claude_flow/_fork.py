@@ -8,7 +8,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar, cast
 
 T = TypeVar("T")
 
@@ -40,6 +40,19 @@ class Mutex:
 
     def __exit__(self, *exc_info: object) -> None:
         self._lock.get().release()
+
+
+class Cached(Generic[T]):
+    """A `cached_property`. Until Python 3.12 that one takes a lock, which a child may find held."""
+
+    def __init__(self, compute: Callable[[Any], T]) -> None:
+        self._compute = compute
+
+    def __get__(self, instance: object, owner: type | None = None) -> T:
+        if instance is None:
+            return cast(T, self)
+        value: T = vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+        return value
 
 
 class _Gate:

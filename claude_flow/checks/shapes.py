@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import jsonschema_rs
 from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
+from claude_flow._fork import Cached
 from claude_flow._model import explain
 from claude_flow.checks.schema_files import SchemaFile
 from claude_flow.errors import AgentError, InvalidInputError
@@ -41,7 +42,7 @@ class JsonSchema:
 
     path: str | Path
 
-    @cached_property
+    @Cached
     def shape(self) -> OutputShape:
         """Raises `InvalidInputError` for a schema that could not judge an answer."""
         file = SchemaFile(Path(self.path))

@@ -4,9 +4,10 @@ import logging
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from http import HTTPStatus
 
+from claude_flow._fork import Cached
 from claude_flow._telemetry import span
 from claude_flow.agentic_flow import schemas
 from claude_flow.agentic_flow.events import OnText, Reply
@@ -128,7 +129,7 @@ class ModelCalls:
         enforced, strict = (self._traits.enforces_schemas and self._enforceable) or (None, False)
         return {"schema": shape.schema, "enforced": enforced, "strict": strict}
 
-    @cached_property
+    @Cached
     def _enforceable(self) -> tuple[schemas.Schema, bool] | None:
         shape, provider = self._job.output_shape, self._job.target.provider
         assert shape

@@ -5,13 +5,13 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel
 
 from claude_flow._files import replacing
+from claude_flow._fork import Cached
 from claude_flow.workspace import patch
 
 
@@ -48,7 +48,7 @@ class Journal:
         self.left: dict[str, str] = {}
         """After `undo`: why each file that is not as it was had to be left."""
 
-    @cached_property
+    @Cached
     def record(self) -> _Record:
         file = self._file
         return _Record.model_validate_json(file.read_bytes()) if file.exists() else _Record()

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from claude_flow._fork import Cached
 from claude_flow.process.git import Git
 from claude_flow.workspace import private
 
@@ -96,7 +96,7 @@ class Tree:
         # Of a file whose changes it has been told to overlook, git searches its own copy.
         return [name for name in names if self.tracked.get(name, True)]
 
-    @cached_property
+    @Cached
     def hooks(self) -> str | None:
         """The folder that `core.hooksPath` names."""
         named = self.git.output("config", "--path", "core.hooksPath", ok=(0, 1)).decode().strip()

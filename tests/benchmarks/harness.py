@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager
-from functools import cache, cached_property
+from functools import cache, cached_property  # noqa: TID251 (nothing here forks)
 from hashlib import sha256
 from pathlib import Path
 from types import SimpleNamespace

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import regex
 from pathspec import GitIgnoreSpec
 
 from claude_flow._files import decode
+from claude_flow._fork import Cached
 from claude_flow._text import headline
 from claude_flow.errors import AgentError, InvalidInputError
 from claude_flow.views import Memory
@@ -70,7 +71,7 @@ class Change:
     origins: Mapping[str, Counter[str]] = field(default_factory=dict)
     """The lines that have moved here, by the file that lost them."""
 
-    @cached_property
+    @Cached
     def lines(self) -> list[str]:
         return self.text.split("\n")
 

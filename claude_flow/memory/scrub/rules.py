@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
+
+from claude_flow._fork import Cached
 
 # What follows an escaped line break or tab, up to the next, if it is long enough to be masked.
 _AFTER_ESCAPE = re.compile(r"(\\[nrt])((?:(?!\\[nrt]).){6,}+)", re.DOTALL)
@@ -19,11 +21,11 @@ class Rule:
     confirm: Callable[[str], object] = bool
     """Gets what would be replaced, and a group named `tail` that the pattern looked ahead to."""
 
-    @cached_property
+    @Cached
     def applies(self) -> Callable[[str], object]:
         return re.compile(self.hint, re.ASCII).search
 
-    @cached_property
+    @Cached
     def apply(self) -> Callable[[str], str]:
         return partial(re.compile(self.pattern, re.ASCII | re.VERBOSE).sub, self._replace)
 
