@@ -1,7 +1,6 @@
 """Notes and lessons as MCP tools. Needs the `mcp` extra."""
 
 import functools
-import json
 from collections.abc import Callable, Iterable
 from typing import Annotated, Any, ParamSpec
 
@@ -11,6 +10,7 @@ from mcp.types import ToolAnnotations
 from pydantic import Field, StrictInt
 
 from claude_flow import ReasoningBank, rule_files
+from claude_flow._text import json_text
 from claude_flow.errors import ClaudeFlowError
 from claude_flow.memory.cleaning import LONGEST_RULE_BYTES
 from claude_flow.memory.notes.note import MemoryEntry, NoteType
@@ -72,7 +72,7 @@ def create_server(bank: ReasoningBank, *, verbose: bool = False) -> MCPServer:
         domain: str | None = None,
     ) -> str:
         """Store a note that any agent can find later. Secrets and personal data are removed."""
-        return _json(
+        return json_text(
             {"memory_id": notes.write(agent_id, content, type, key, metadata, domain=domain)}
         )
 
@@ -98,7 +98,7 @@ def create_server(bank: ReasoningBank, *, verbose: bool = False) -> MCPServer:
         if memory_id is None:
             return _bounded(map(_note, notes.list(agent_id, type, min(limit, _MOST_ITEMS), offset)))
         if note := notes.get(memory_id):
-            return _json(_note(note, offset, _PAGE))
+            return json_text(_note(note, offset, _PAGE))
         raise ToolError(f"There is no note {memory_id}.")
 
     @tool(_READS)
@@ -121,7 +121,7 @@ def create_server(bank: ReasoningBank, *, verbose: bool = False) -> MCPServer:
         content: str, task: str | None = None, domain: str | None = None, agent: str | None = None
     ) -> str:
         """Propose a rule, or with `task` a lesson for tasks like it. A person reviews proposals."""
-        return _json({"id": bank.propose(content, task, domain, agent)})
+        return json_text({"id": bank.propose(content, task, domain, agent)})
 
     @tool(None)
     def agent_memory_forget(
@@ -129,21 +129,21 @@ def create_server(bank: ReasoningBank, *, verbose: bool = False) -> MCPServer:
     ) -> str:
         """Delete one note by memory_id, or one lesson by lesson_id."""
         if memory_id is not None and lesson_id is None:
-            return _json({"deleted": notes.delete(memory_id)})
+            return json_text({"deleted": notes.delete(memory_id)})
         if lesson_id is not None and memory_id is None:
-            return _json({"deleted": bank.forget(lesson_id, by_agent=True)})
+            return json_text({"deleted": bank.forget(lesson_id, by_agent=True)})
         raise ToolError("Give either memory_id or lesson_id.")
 
     return server
 
 
 def _note(note: MemoryEntry, start: int = 0, length: int = _PREVIEW) -> dict[str, Any]:
-    while len(_json(note.content[start : start + length])) > _PAGE + _PREVIEW:
+    while len(json_text(note.content[start : start + length])) > _PAGE + _PREVIEW:
         length //= 2  # JSON's escapes can make a text six times as long.
     shown = note.to_dict() | {"content": note.content[start : start + length]}
     if len(note.content) > start + length:
         shown |= {"truncated": True, "next_offset": start + length}
-    if len(_json(note.metadata)) > length:
+    if len(json_text(note.metadata)) > length:
         shown |= {"truncated": True, "metadata": {}}
     return shown
 
@@ -165,12 +165,8 @@ def _lesson(lesson: Memory) -> dict[str, Any]:
 def _bounded(items: Iterable[dict[str, Any]]) -> str:
     """As many items as fit. If some do not, the last one says how many."""
     kept, waiting = list[dict[str, Any]](), list(items)
-    while waiting and len(_json([*kept, waiting[0]])) < _REPLY_CHARACTERS - 100:
+    while waiting and len(json_text([*kept, waiting[0]])) < _REPLY_CHARACTERS - 100:
         kept.append(waiting.pop(0))
     if kept and waiting:
         kept[-1]["more_omitted"] = len(waiting)
-    return _json(kept)
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+    return json_text(kept)

@@ -7,7 +7,7 @@ from datetime import date
 from decimal import Decimal
 from unicodedata import normalize
 
-from claude_flow._text import as_json
+from claude_flow._text import json_text
 
 _FORMULA = re.compile(r"(?![-+]?\d+(?:[.,]\d+)?\Z)'*(?:[\t\r]|\s*[=+@＝＋－＠-])")
 _NUMBER = re.compile(r"([-+]?\d+(?:[.,]\d+)?(?:E[-+]?\d{1,3})?) ?(%?)", re.ASCII | re.IGNORECASE)
@@ -20,7 +20,7 @@ _DIGITS_KEPT = 15  # By Excel, of a longer number.
 def written(value: object) -> str:
     if value is None:
         return ""
-    return value if isinstance(value, str) else as_json(value)
+    return value if isinstance(value, str) else json_text(value)
 
 
 def as_text(value: object) -> str:

@@ -8,7 +8,7 @@ from itertools import takewhile
 from typing import Any
 
 from claude_flow._files import StrPath
-from claude_flow._text import as_json, clip, count
+from claude_flow._text import clip, count, json_text
 from claude_flow.bank.reasoning_bank import ReasoningBank
 from claude_flow.batch.cells import as_typed, is_named, is_reformatted, value_of, written
 from claude_flow.batch.sheets import NoColumn, Sheet
@@ -53,8 +53,9 @@ def learn_from_sheet(file: StrPath, bank: ReasoningBank) -> int:
             raise InvalidInputError(message) from None
         for doubt in reading.doubts:
             doubts[doubt].append(row.line)
-        if answer or _is_new(note, run):
-            corrections.append((task_id, answer, note if _is_new(note, run) else None))
+        new_note = note if _is_new(note, run) else None
+        if answer or new_note:
+            corrections.append((task_id, answer, new_note))
     for doubt, lines in doubts.items():
         rows = count(len(lines), "row")
         log.warning(
@@ -94,7 +95,7 @@ class _Reading:
         """From the cells, since what is recorded may have been scrubbed."""
         if not isinstance(recorded := _parsed(self._run.answer), dict):
             return None
-        return as_json({name: self._field(name, value) for name, value in recorded.items()})
+        return json_text({name: self._field(name, value) for name, value in recorded.items()})
 
     def _field(self, name: str, recorded: object) -> object:
         cell = self._cells.get(f"answer_{name}".casefold(), self._cells.get(name.casefold()))

@@ -1,10 +1,9 @@
 """Finding a record that may be a lesson or a rule."""
 
-import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from claude_flow._text import folded
+from claude_flow._text import folded, json_text
 from claude_flow.errors import InvalidInputError
 from claude_flow.memory.lessons.lesson import Lesson
 from claude_flow.memory.patterns import store
@@ -70,7 +69,7 @@ def lessons_with_key(sql: Sql, key: str) -> list[Lesson]:
 
 def mentioning(sql: Sql, words: str) -> list[AnyRecord]:
     """Those whose stored JSON has this text as a value. It reads the whole table."""
-    encoded = json.dumps(words, ensure_ascii=False)
+    encoded = json_text(words)
     return list(select(sql, "patterns p", "instr(p.pattern_data, ?)", encoded))
 
 

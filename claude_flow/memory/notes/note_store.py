@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from claude_flow._text import as_json
+from claude_flow._text import json_text
 from claude_flow.memory.notes.note import MemoryEntry
 from claude_flow.memory.notes.tables import NEW_UID, NOW, follow_new, index_name, is_kaos, table
 from claude_flow.memory.sqlite.connection import Sql
@@ -82,7 +82,7 @@ def _enrol(sql: Sql, agent_id: str) -> None:
 def _row(note: dict[str, Any]) -> tuple[object, ...]:
     """The first seven of the stored columns."""
     said = note["agent_id"], note["type"], note["key"], note["content"]
-    return *said, as_json(note["metadata"]), note["domain"], note["verbatim"]
+    return *said, json_text(note["metadata"]), note["domain"], note["verbatim"]
 
 
 def id_of(sql: Sql, uid: str) -> int | None:

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from claude_flow._text import as_json
+from claude_flow._text import json_text
 from claude_flow.memory.patterns import index, tally
 from claude_flow.memory.patterns.index import VECTOR_LABEL
 from claude_flow.memory.patterns.record import LESSON_TYPE, RULE_TYPE, Record
@@ -69,7 +69,7 @@ def save(sql: Sql, record: Record, arrived_as: Entry | None = None) -> None:
     data = record.to_data()
     row = (
         record.id,
-        as_json(data).encode(errors="backslashreplace").decode(),
+        json_text(data).encode(errors="backslashreplace").decode(),
         *(record.confidence, record.usage_count, record.created_at, record.last_used),
         record.row_type,
     )

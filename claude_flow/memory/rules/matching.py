@@ -93,14 +93,16 @@ def changes(versions: Iterable[tuple[str, bytes | None, bytes | None]]) -> list[
     def text(data: bytes | None) -> str:
         return decode(data or b"", "replace").replace("\r\n", "\n")
 
-    def lines(data: bytes | None) -> Counter[str]:
-        return Counter(map(str.strip, text(data).split("\n")))
+    def lines(whole: str) -> Counter[str]:
+        return Counter(map(str.strip, whole.split("\n")))
 
-    files = [(name, lines(before), lines(after), after) for name, before, after in versions]
-    losers = defaultdict[str, list[str]](list)
-    for name, had, has, _ in files:
+    remaining, losers = [], defaultdict[str, list[str]](list)
+    for name, before, after in versions:
+        had, has = lines(text(before)), lines(now := text(after))
         for line in (had - has).elements():
             losers[line].append(name)
+        if after is not None:
+            remaining.append((name, now, had, has - had))
 
     def origins(gained: Counter[str]) -> dict[str, Counter[str]]:
         """A line that one file has lost accounts for one that another has gained."""
@@ -110,11 +112,7 @@ def changes(versions: Iterable[tuple[str, bytes | None, bytes | None]]) -> list[
                 moved[losers[line].pop()][line] += 1
         return moved
 
-    return [
-        Change(name, text(after), had, origins(has - had))
-        for name, had, has, after in files
-        if after is not None
-    ]
+    return [Change(name, now, had, origins(gained)) for name, now, had, gained in remaining]
 
 
 class Answer:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, PlainValidator, StrictBool
 
 from claude_flow._model import Model, checked
-from claude_flow._text import as_json
+from claude_flow._text import json_text
 from claude_flow.memory import limits
 from claude_flow.memory.formats.prose import typed_lesson, typed_run
 from claude_flow.memory.notes.board import checked_note
@@ -196,7 +196,7 @@ def parse(line: object, *, scrubbing: bool) -> Line:
         setattr(parsed, name, value)
     # Fails on a lone surrogate. The fields that are stored as JSON can hold one, escaped.
     columns = [value for name, value in vars(parsed).items() if name not in ("data", "trajectory")]
-    as_json(columns).encode()
+    json_text(columns).encode()
     return parsed
 
 
